@@ -1,0 +1,1 @@
+//! Human approvals as a pure state machine.

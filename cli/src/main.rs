@@ -1,0 +1,3 @@
+//! The `surecall` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The shared types and pure decisions of surecall.

@@ -1,0 +1,1 @@
+//! OAuth credentials with one refresh for all callers.

@@ -1,0 +1,1 @@
+//! Guarded tool calls for AI agents: true verdicts, no accidental repeats.

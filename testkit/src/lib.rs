@@ -1,0 +1,1 @@
+//! Mock MCP and OAuth servers with scripted faults and effect counters.

@@ -1,0 +1,1 @@
+//! The tower layers of surecall, each usable alone.

@@ -1,0 +1,1 @@
+//! Transports that send one attempt and say how far it got.

@@ -1,0 +1,1 @@
+//! Verifiers that look at the destination of a tool call.
