@@ -1,0 +1,1 @@
+//! Health events: one for each attempt.

@@ -1,0 +1,1 @@
+//! Incidents: a fold over health events.
