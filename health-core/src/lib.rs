@@ -32,6 +32,7 @@ mod policy;
 mod reply;
 mod result_rule;
 mod signals;
+mod template;
 pub mod text;
 mod verdict;
 
@@ -50,6 +51,8 @@ pub use policy::{Authority, Next, Step};
 pub use reply::{Body, EarlierAttempt, Late, Receipt, Reply, RetryOwner};
 pub use result_rule::{Condition, Meaning, ResultRule};
 pub use signals::{Peer, Signals};
+#[allow(unused_imports)]
+pub use template::*;
 pub use verdict::{ApprovalRef, Effect, Repeat, Status, Verdict};
 
 /// The `_meta` keys that surecall reads or writes.
