@@ -19,7 +19,11 @@
 mod latency;
 mod report;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    hash::{Hash, Hasher},
+    sync::Arc,
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -90,7 +94,7 @@ pub struct Origin {
 }
 
 /// How an attempt went. Many events have the same one.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Outcome {
     /// Where in its call the event stands.
@@ -133,6 +137,13 @@ pub struct Outcome {
     /// How much its evidence proves.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confidence: Option<Confidence>,
+}
+
+/// Only the fields that most often differ, as this runs on the caller's path.
+impl Hash for Outcome {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.stage, self.attempt, self.status, self.code, &self.cause).hash(state);
+    }
 }
 
 names! {
@@ -180,7 +191,9 @@ impl Event {
         mut each: impl FnMut(&Self),
     ) {
         let counted = |verdict: &Verdict, before: usize| {
-            reply.earlier[..before].iter().any(|it| it.verdict.code == verdict.code && !is_routine(it.retry_owner))
+            reply.earlier[..before]
+                .iter()
+                .any(|it| it.verdict.code == verdict.code && !is_routine(it.retry_owner))
         };
         let call_us = micros(took);
         for (index, earlier) in reply.earlier.iter().enumerate() {
@@ -201,7 +214,13 @@ impl Event {
     /// The `late` answer to a call that was `told` something else before, `took` after the call began.
     ///
     /// A call that was left waiting, as for a task, ends only now.
-    pub fn of_late(origin: Arc<Origin>, told: &Verdict, late: &Verdict, at: Timestamp, took: Duration) -> Self {
+    pub fn of_late(
+        origin: Arc<Origin>,
+        told: &Verdict,
+        late: &Verdict,
+        at: Timestamp,
+        took: Duration,
+    ) -> Self {
         let stage = if told.status == Status::Waiting { Stage::Ended } else { Stage::Late };
         let mut event = Self::new(origin, stage, late, at);
         event.outcome.attempt = told.attempts;

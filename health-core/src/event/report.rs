@@ -88,7 +88,9 @@ impl Report {
 
     /// Each server, tool and tally, by name.
     pub fn tools(&self) -> impl Iterator<Item = (&str, &str, &Tally)> {
-        self.0.iter().flat_map(|(server, tools)| tools.iter().map(|(tool, tally)| (&**server, &**tool, tally)))
+        self.0
+            .iter()
+            .flat_map(|(server, tools)| tools.iter().map(|(tool, tally)| (&**server, &**tool, tally)))
     }
 
     /// All tools together.

@@ -51,7 +51,8 @@ impl Board {
         if cause.code == Code::CircuitOpen {
             // The breaker only stands in for the failure that tripped it.
             let outages = self.place(&cause).iter();
-            let outage = outages.filter(|it| it.cause.layer == Some(Layer::Transport) && it.state != State::Cleared);
+            let outage =
+                outages.filter(|it| it.cause.layer == Some(Layer::Transport) && it.state != State::Cleared);
             cause = outage.max_by_key(|it| it.evidence_time).map_or(cause, |it| it.cause.clone());
         }
         let latest = self.place(&cause).iter().find(|it| it.cause == cause);

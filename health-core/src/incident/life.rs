@@ -211,7 +211,9 @@ impl Incident {
             (State::Stuck, None | Some(News::Cleared)) => News::Stuck,
             (_, None) if self.stopped > 0 && self.cause.layer.is_some() => News::Opened,
             (State::Open, Some(News::Cleared)) => News::Opened,
-            (State::Cleared, Some(News::Opened | News::Stuck)) if !(self.is_flapping() && self.is_live(now)) => {
+            (State::Cleared, Some(News::Opened | News::Stuck))
+                if !(self.is_flapping() && self.is_live(now)) =>
+            {
                 News::Cleared
             }
             _ => return None,

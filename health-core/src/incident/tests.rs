@@ -72,7 +72,9 @@ fn events(steps: impl IntoIterator<Item = Step>) -> Vec<Event> {
     let mut events = Vec::new();
     for ((tool, reply), second) in steps.into_iter().zip(1..) {
         let origin = Origin::new("bot", "desk", tool, class(tool)).into();
-        Event::of_call(&origin, &reply, time(second), Duration::from_micros(20), |it| events.push(it.clone()));
+        Event::of_call(&origin, &reply, time(second), Duration::from_micros(20), |it| {
+            events.push(it.clone())
+        });
     }
     events
 }
@@ -93,7 +95,8 @@ fn news(incident: &mut Incident, second: i64) -> Vec<News> {
 fn events_fold_into_incidents() {
     use Code::*;
     use RetryOwner::{Refresh, Retry};
-    let tool_error = |tool| judged(tool, Attempt::answered(Ok(Object::new().with("isError", crate::Json::TRUE))));
+    let tool_error =
+        |tool| judged(tool, Attempt::answered(Ok(Object::new().with("isError", crate::Json::TRUE))));
     let crashed = || repeated(named(("write", Verdict::interrupted().into()), "op"));
     let doubt = || named(lost("write", ConnectionLost), "op");
     #[rustfmt::skip]
@@ -125,7 +128,8 @@ fn events_fold_into_incidents() {
         ("a denial ends its wait", vec![gated(unsent("write", ApprovalPending), "a"), gated(unsent("write", ApprovalDenied), "a")], vec![(ApprovalPending, Cleared, 1)]),
     ];
     for (name, steps, expected) in rows {
-        let found: Vec<_> = fold(&events(steps)).iter().map(|it| (it.cause.code, it.state, it.calls)).collect();
+        let found: Vec<_> =
+            fold(&events(steps)).iter().map(|it| (it.cause.code, it.state, it.calls)).collect();
         assert_eq!(found, expected, "{name}");
     }
 }
@@ -179,7 +183,12 @@ fn an_event_that_arrives_late_changes_no_state() {
 #[test]
 fn a_person_clears_it_by_settling_every_write() {
     let doubt = |id| named(lost("write", Code::Timeout), id);
-    let mut all = events([doubt("a"), doubt("b"), named(verified("write"), "a"), named(unsent("write", Code::NotApplied), "b")]);
+    let mut all = events([
+        doubt("a"),
+        doubt("b"),
+        named(verified("write"), "a"),
+        named(unsent("write", Code::NotApplied), "b"),
+    ]);
     all[2..].iter_mut().for_each(|it| it.outcome.stage = Stage::Resolved);
     assert_eq!(fold(&all[..3])[0].impact(), "2 calls, 1 in doubt");
     assert_eq!(fold(&all[..3])[0].state, Open);

@@ -36,7 +36,10 @@ impl Incident {
             }
             InsufficientScope => {
                 let scope = self.required_scope.as_deref().map(|scope| format!("the scope `{scope}`"));
-                return format!("grant {}, then sign in again", scope.as_deref().unwrap_or("the missing scope"));
+                return format!(
+                    "grant {}, then sign in again",
+                    scope.as_deref().unwrap_or("the missing scope")
+                );
             }
             ApprovalPending => "approve or deny the request; see `surecall approvals list`",
             RefreshUnavailable => "check that the token endpoint is up",
