@@ -1,1 +1,34 @@
-//! The durable state of surecall.
+//! What must outlive a process: operations, credentials, events, incidents and approvals.
+//!
+//! A [`Ledger`] keeps them in memory, in SQLite or in Postgres. The rules are written once, as
+//! transactions in SQL that all three run, and they hold across every process that shares the state.
+//!
+//! ```
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! let ledger = surecall_ledger::Ledger::open(&folder)?;
+//! for operation in ledger.operations_in_doubt().await? {
+//!     println!("did {} happen? ({})", operation.intent.tool, operation.id());
+//! }
+//! # Ok(()) }
+//! ```
+#![allow(dead_code)]
+
+pub mod approvals;
+mod error;
+pub mod events;
+mod id;
+mod job;
+mod journal;
+mod lane;
+mod ledger;
+mod schema;
+mod sql;
+mod sqlite;
+mod store;
+#[cfg(test)]
+mod testing;
+
+pub use error::{Cause, LedgerError};
+pub use id::new_id;
+pub use ledger::Ledger;

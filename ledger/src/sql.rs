@@ -1,0 +1,157 @@
+//! The transaction that every rule is written against, whichever store runs it.
+//!
+//! Statements keep to what SQLite and Postgres share. Parameters are `?1`, `?2` and so on, and a
+//! question mark appears nowhere else. Columns are `BIGINT` (booleans and times too), `TEXT`, `BYTEA`
+//! or `DOUBLE PRECISION`, and a sum is cast back: `CAST(SUM(n) AS BIGINT)`.
+
+mod value;
+
+use surecall_health_core::{Timestamp, operation::Owner};
+
+pub(crate) use self::value::{Columns, Param, Row, Value};
+use crate::error::Result;
+
+/// What a transaction may do. A group of jobs runs with the most that any of them asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Access {
+    /// It reads one snapshot, and waits for no writer.
+    Read,
+    /// It is the only writer on the state, and its commit outlives the process.
+    Write,
+    /// The same, and its commit outlives a power cut.
+    Synced,
+}
+
+/// Whose SQL a connection speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Sqlite,
+    Postgres,
+}
+
+/// Called with each row of a query.
+pub(crate) type Visit<'a> = &'a mut dyn FnMut(Row<'_>) -> Result<()>;
+
+/// What a store must provide. Nothing here knows about operations, events or approvals.
+pub(crate) trait Connection: Send {
+    fn dialect(&self) -> Dialect;
+
+    /// Starts a transaction, and reads the store's clock once it has its turn.
+    fn begin(&mut self, access: Access) -> Result<Timestamp>;
+
+    /// Runs one of the fixed statements that end or nest a transaction.
+    fn control(&mut self, sql: &'static str) -> Result<()>;
+
+    /// Runs statements that take no parameters, without caching them.
+    fn script(&mut self, sql: &str) -> Result<()>;
+
+    /// Runs a statement, and counts the rows that it changed.
+    fn execute(&mut self, sql: &str, params: &[&dyn Param]) -> Result<u64>;
+
+    fn query(&mut self, sql: &str, params: &[&dyn Param], visit: Visit<'_>) -> Result<()>;
+
+    /// Makes others see this process as alive from now on. Called in a transaction that writes.
+    fn announce(&mut self, me: &Owner) -> Result<()>;
+
+    /// Whether another process that announced itself is still there.
+    fn is_alive(&mut self, owner: &Owner) -> Result<bool>;
+}
+
+/// One job's view of the state. Writers take turns across all processes, so nothing that a job has
+/// read changes before it commits.
+pub(crate) struct Tx<'a> {
+    connection: &'a mut dyn Connection,
+    me: &'a Owner,
+    now: Timestamp,
+}
+
+impl<'a> Tx<'a> {
+    pub(crate) fn begin(connection: &'a mut dyn Connection, me: &'a Owner, access: Access) -> Result<Self> {
+        let now = connection.begin(access)?;
+        Ok(Self { connection, me, now })
+    }
+
+    pub(crate) fn commit(self) -> Result<()> {
+        self.connection.control("COMMIT")
+    }
+
+    /// Runs `work`, and undoes only that if it fails. The outer error ends the whole transaction.
+    pub(crate) fn nested<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<Result<T>> {
+        self.connection.control("SAVEPOINT job")?;
+        let result = match work(self) {
+            Err(error) if error.is_outage() => return Err(error),
+            result => result,
+        };
+        if result.is_err() {
+            self.connection.control("ROLLBACK TO job")?;
+        }
+        self.connection.control("RELEASE job")?;
+        Ok(result)
+    }
+
+    /// When the transaction began, by the store's clock, in whole microseconds.
+    pub(crate) fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    pub(crate) fn dialect(&self) -> Dialect {
+        self.connection.dialect()
+    }
+
+    /// This process.
+    pub(crate) fn me(&self) -> &'a Owner {
+        self.me
+    }
+
+    /// Must precede storing [`Self::me`] as the owner of anything.
+    pub(crate) fn announce(&mut self) -> Result<()> {
+        self.connection.announce(self.me)
+    }
+
+    pub(crate) fn is_alive(&mut self, owner: &Owner) -> Result<bool> {
+        Ok(owner == self.me || self.connection.is_alive(owner)?)
+    }
+
+    pub(crate) fn script(&mut self, sql: &str) -> Result<()> {
+        self.connection.script(sql)
+    }
+
+    /// Runs a statement, and counts the rows that it changed.
+    pub(crate) fn execute(&mut self, sql: &str, params: &[&dyn Param]) -> Result<u64> {
+        self.connection.execute(sql, params)
+    }
+
+    /// Streams the rows of a query.
+    pub(crate) fn each(
+        &mut self,
+        sql: &str,
+        params: &[&dyn Param],
+        mut visit: impl FnMut(Row<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.connection.query(sql, params, &mut visit)
+    }
+
+    /// Collects the rows of a query.
+    pub(crate) fn all<T>(
+        &mut self,
+        sql: &str,
+        params: &[&dyn Param],
+        mut read: impl FnMut(Row<'_>) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut rows = Vec::new();
+        self.each(sql, params, |row| read(row).map(|row| rows.push(row)))?;
+        Ok(rows)
+    }
+
+    /// Reads the row of a query that finds at most one.
+    pub(crate) fn one<T>(
+        &mut self,
+        sql: &str,
+        params: &[&dyn Param],
+        mut read: impl FnMut(Row<'_>) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let mut found = None;
+        self.each(sql, params, |row| read(row).map(|row| found = Some(row)))?;
+        Ok(found)
+    }
+}

@@ -1,0 +1,193 @@
+//! The SQLite store: a file in the state folder, or memory.
+
+mod folder;
+
+use std::{
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use rusqlite::{ErrorCode, Statement, types::ValueRef};
+use surecall_health_core::{Timestamp, operation::Owner};
+
+pub(crate) use self::folder::Folder;
+use crate::{
+    error::{LedgerError, Result},
+    sql::{Access, Columns, Connection, Dialect, Param, Row, Value, Visit},
+    store::LOCK_PATIENCE,
+};
+
+/// `fullfsync` is what makes a sync reach the disk on macOS. The log is folded in every 16 MiB or so.
+const SETTINGS: &str = "
+    PRAGMA synchronous = FULL;
+    PRAGMA fullfsync = ON;
+    PRAGMA temp_store = MEMORY;
+    PRAGMA wal_autocheckpoint = 4000;
+    PRAGMA journal_size_limit = 33554432;
+";
+
+pub(crate) struct Sqlite {
+    db: rusqlite::Connection,
+    home: Home,
+    syncs: bool,
+}
+
+enum Home {
+    /// With one moment on both the system's clock and tokio's.
+    Memory(Timestamp, tokio::time::Instant),
+    Folder(Arc<Folder>),
+}
+
+impl Sqlite {
+    pub(crate) fn in_memory() -> Result<Self> {
+        let home = Home::Memory(Timestamp::now(), tokio::time::Instant::now());
+        Self::new(rusqlite::Connection::open_in_memory()?, home)
+    }
+
+    pub(crate) fn open(folder: &Arc<Folder>) -> Result<Self> {
+        let sqlite =
+            Self::new(rusqlite::Connection::open(folder.database()?)?, Home::Folder(folder.clone()))?;
+        // Two processes that turn the log on together can be refused without the busy handler's say.
+        let mut wait = patience();
+        for tries in 0.. {
+            match sqlite.db.execute_batch("PRAGMA journal_mode = WAL").map_err(LedgerError::from) {
+                Err(LedgerError::Locked) if wait(tries) => {}
+                result => return result.map(|()| sqlite),
+            }
+        }
+        Err(LedgerError::Locked)
+    }
+
+    fn new(mut db: rusqlite::Connection, home: Home) -> Result<Self> {
+        db.busy_handler(Some(patience()))?;
+        db.set_prepared_statement_cache_capacity(128);
+        db.execute_batch(SETTINGS)?;
+        Ok(Self { db, home, syncs: true })
+    }
+
+    fn now(&self) -> Timestamp {
+        let now = match self.home {
+            // Tests on tokio's paused clock can then move a memory ledger's time forward.
+            Home::Memory(time, instant) => {
+                Timestamp::now().max(time.checked_add(instant.elapsed()).unwrap_or(Timestamp::MAX))
+            }
+            Home::Folder(_) => Timestamp::now(),
+        };
+        Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now)
+    }
+}
+
+/// Waits for a lock in short steps. SQLite's own steps grow to 100 ms, and lose every race against a
+/// busy neighbour.
+fn patience() -> impl FnMut(i32) -> bool + Send + 'static {
+    let mut since = Instant::now();
+    move |tries| {
+        if tries == 0 {
+            since = Instant::now();
+        }
+        thread::sleep(Duration::from_micros(fastrand::u64(100..1000)));
+        since.elapsed() < LOCK_PATIENCE
+    }
+}
+
+impl Connection for Sqlite {
+    fn dialect(&self) -> Dialect {
+        Dialect::Sqlite
+    }
+
+    fn begin(&mut self, access: Access) -> Result<Timestamp> {
+        let syncs = access == Access::Synced;
+        if access != Access::Read && syncs != self.syncs {
+            self.script(if syncs { "PRAGMA synchronous = FULL" } else { "PRAGMA synchronous = NORMAL" })?;
+            self.syncs = syncs;
+        }
+        self.control(if access == Access::Read { "BEGIN" } else { "BEGIN IMMEDIATE" })?;
+        Ok(self.now())
+    }
+
+    fn control(&mut self, sql: &'static str) -> Result<()> {
+        self.execute(sql, &[]).map(drop)
+    }
+
+    fn script(&mut self, sql: &str) -> Result<()> {
+        Ok(self.db.execute_batch(sql)?)
+    }
+
+    fn execute(&mut self, sql: &str, params: &[&dyn Param]) -> Result<u64> {
+        let mut statement = self.db.prepare_cached(sql)?;
+        bind(&mut statement, params)?;
+        Ok(statement.raw_execute()? as u64)
+    }
+
+    fn query(&mut self, sql: &str, params: &[&dyn Param], visit: Visit<'_>) -> Result<()> {
+        let mut statement = self.db.prepare_cached(sql)?;
+        bind(&mut statement, params)?;
+        let mut rows = statement.raw_query();
+        while let Some(row) = rows.next()? {
+            visit(Row(row))?;
+        }
+        Ok(())
+    }
+
+    fn announce(&mut self, me: &Owner) -> Result<()> {
+        match &self.home {
+            Home::Memory(..) => Ok(()),
+            Home::Folder(folder) => Ok(folder.announce(me)?),
+        }
+    }
+
+    fn is_alive(&mut self, owner: &Owner) -> Result<bool> {
+        match &self.home {
+            Home::Memory(..) => Ok(false),
+            Home::Folder(folder) => Ok(folder.is_alive(owner)?),
+        }
+    }
+}
+
+fn bind(statement: &mut Statement<'_>, params: &[&dyn Param]) -> rusqlite::Result<()> {
+    // SQLite would take a missing one for NULL, where Postgres refuses it.
+    if params.len() != statement.parameter_count() {
+        return Err(rusqlite::Error::InvalidParameterCount(params.len(), statement.parameter_count()));
+    }
+    (1usize..).zip(params).try_for_each(|(index, param)| match param.value() {
+        Value::Null => statement.raw_bind_parameter(index, rusqlite::types::Null),
+        Value::Int(n) => statement.raw_bind_parameter(index, n),
+        Value::Real(x) => statement.raw_bind_parameter(index, x),
+        Value::Text(text) => statement.raw_bind_parameter(index, text),
+        Value::Bytes(bytes) => statement.raw_bind_parameter(index, bytes),
+    })
+}
+
+impl Columns for rusqlite::Row<'_> {
+    fn column(&self, index: usize) -> Result<Value<'_>> {
+        Ok(match self.get_ref(index)? {
+            ValueRef::Null => Value::Null,
+            ValueRef::Integer(n) => Value::Int(n),
+            ValueRef::Real(x) => Value::Real(x),
+            ValueRef::Text(text) => Value::Text(str::from_utf8(text).map_err(LedgerError::bad_record)?),
+            ValueRef::Blob(bytes) => Value::Bytes(bytes),
+        })
+    }
+}
+
+impl From<rusqlite::Error> for LedgerError {
+    fn from(error: rusqlite::Error) -> Self {
+        let rusqlite::Error::SqliteFailure(failure, _) = error else {
+            return Self::Statement(Arc::new(error));
+        };
+        // The message that comes with a failure can hold the file's path, so an outage drops it.
+        let cause = Arc::new(failure);
+        match failure.code {
+            ErrorCode::DiskFull => Self::Full(cause),
+            ErrorCode::ReadOnly | ErrorCode::PermissionDenied => Self::ReadOnly(cause),
+            ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked => Self::Locked,
+            ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase => Self::Corrupt(cause),
+            ErrorCode::Unknown
+            | ErrorCode::ConstraintViolation
+            | ErrorCode::TooBig
+            | ErrorCode::TypeMismatch => Self::Statement(Arc::new(error)),
+            _ => Self::Unusable(cause),
+        }
+    }
+}
