@@ -1,0 +1,34 @@
+//! Bad settings, and the faults that every transport can meet.
+
+use surecall_health_core::{Code, Fault, InvalidMessage, JsonError};
+
+/// A transport cannot be set up as asked. The message never quotes a URL or a header's value.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SetupError {
+    /// The URL cannot be read.
+    #[error("the URL is not valid ({0}); write it in full, as in https://example.com/mcp")]
+    Url(#[from] url::ParseError),
+    /// The URL is not for HTTP.
+    #[error("the URL must start with https:// or http://")]
+    Scheme,
+    /// A header's name or value has characters that HTTP does not allow.
+    #[error("the header {0:?} has a character that HTTP does not allow, such as a line break")]
+    Header(String),
+    /// Credentials would cross the network in the clear.
+    #[error("headers and passwords are sent only over https:// or to this machine; use an https:// URL")]
+    Insecure,
+}
+
+pub(crate) fn too_large(limit: usize) -> Fault {
+    Fault::new(Code::TooLarge, format!("the reply is over the limit of {limit} bytes (max_message_size)"))
+}
+
+pub(crate) fn unreadable(invalid: &InvalidMessage) -> Fault {
+    let code = if invalid.json == Some(JsonError::TooDeep) { Code::TooLarge } else { Code::NoAnswer };
+    Fault::new(code, format!("the reply cannot be read as JSON-RPC: {invalid}"))
+}
+
+pub(crate) fn cancelled() -> Fault {
+    Fault::new(Code::Cancelled, "the caller cancelled")
+}

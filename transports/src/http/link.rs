@@ -1,0 +1,276 @@
+//! One HTTP session: its requests, its standalone stream and its end.
+
+use std::{
+    sync::{Arc, LazyLock, OnceLock},
+    time::Duration,
+};
+
+use arc_swap::ArcSwap;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
+use parking_lot::Mutex;
+use regex::Regex;
+use reqwest::Response;
+use surecall_health_core::{Attempt, Code, Evidence, Fault, HttpStatus, Message, RpcError, Signals};
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use super::{
+    Endpoint,
+    events::{Cursor, Events, is_event_stream},
+    mirror,
+    reply::Reader,
+};
+use crate::{
+    mcp::{
+        Head, Link, Request, Scope, default_answer,
+        era::{self, Era},
+    },
+    web::{self, Incoming, Outgoing},
+};
+
+const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
+const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
+const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
+const JSON_OR_EVENTS: HeaderValue = HeaderValue::from_static("application/json, text/event-stream");
+const EVENTS: HeaderValue = HeaderValue::from_static("text/event-stream");
+/// How long a message that nobody waits for may take.
+const DETACHED_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub(super) struct HttpLink(Arc<State>);
+
+struct State {
+    endpoint: Endpoint,
+    scope: Arc<Scope>,
+    /// The endpoint's URL, or where it has moved.
+    url: ArcSwap<Url>,
+    session_id: OnceLock<HeaderValue>,
+    ended: CancellationToken,
+    /// How far the standalone stream has got.
+    cursor: Mutex<Cursor>,
+}
+
+impl HttpLink {
+    pub(super) fn new(endpoint: Endpoint, scope: Arc<Scope>) -> Self {
+        Self(Arc::new(State {
+            url: ArcSwap::from_pointee(endpoint.origin.url.clone()),
+            session_id: OnceLock::new(),
+            ended: scope.closed.child_token(),
+            cursor: Mutex::default(),
+            endpoint,
+            scope,
+        }))
+    }
+
+    pub(super) fn limit(&self) -> usize {
+        self.0.endpoint.origin.max_message_size
+    }
+
+    /// Hands over a message that no call has taken, and answers a request that nobody else will.
+    pub(super) fn deliver(&self, message: Message, head: &Head) {
+        if let Some(answer) = self.0.scope.inbox.deliver(message).and_then(default_answer) {
+            self.send_detached(&answer, head);
+        }
+    }
+
+    /// Opens the standalone stream, or with an event id in `cursor` resumes the stream of that event.
+    pub(super) async fn get(&self, head: &Head, cursor: &Cursor) -> Result<Events, Attempt> {
+        let add_headers = |headers: &mut HeaderMap| {
+            headers.insert(header::ACCEPT, EVENTS);
+            headers.extend(cursor.id.clone().map(|id| (LAST_EVENT_ID, id)));
+        };
+        let Incoming { response, .. } = self.http(Method::GET, None, head, &Signals::default(), add_headers).await?;
+        if !response.status().is_success() {
+            let status = web::describe(response).await;
+            // A bare 404 here more often means that the server has no route for GET.
+            return Err(if self.has_session(head) && names_the_session(&status) {
+                self.expire()
+            } else {
+                Attempt::http(status)
+            });
+        }
+        if !is_event_stream(&response) {
+            return Err(Attempt::refused(Fault::new(Code::NoAnswer, "the server offers no event stream")));
+        }
+        Ok(Events::new(response, self.limit()))
+    }
+
+    async fn http(
+        &self,
+        method: Method,
+        line: Option<String>,
+        head: &Head,
+        signals: &Signals,
+        add_headers: impl Fn(&mut HeaderMap),
+    ) -> Result<Incoming, Attempt> {
+        let (url, is_post) = (self.0.url.load_full(), line.is_some());
+        let outgoing = Outgoing { method, url: &url, body: line.map(Into::into), token: head.token.as_ref(), signals };
+        let add_headers = |headers: &mut HeaderMap| {
+            if is_post {
+                headers.insert(header::CONTENT_TYPE, web::JSON);
+                headers.insert(header::ACCEPT, JSON_OR_EVENTS);
+            }
+            if let Some(version) = &head.version {
+                headers.insert(PROTOCOL_VERSION, version.clone());
+            }
+            if let Some(id) = self.0.session_id.get().filter(|_| head.era == Era::Legacy) {
+                headers.insert(SESSION_ID, id.clone());
+            }
+            add_headers(headers);
+        };
+        self.0.endpoint.origin.send(outgoing, add_headers).await
+    }
+
+    fn has_session(&self, head: &Head) -> bool {
+        head.era == Era::Legacy && self.0.session_id.get().is_some()
+    }
+
+    /// The attempt for a POST that got no 2xx.
+    async fn refusal(&self, response: Response, head: &Head, redirected: bool) -> Attempt {
+        let status = web::describe(response).await;
+        let code = status.error.as_ref().and_then(RpcError::code);
+        let is_gone = status.status == 404 && code != Some(RpcError::METHOD_NOT_FOUND) && !redirected;
+        // A server without sessions shows in this way that it was replaced by one of the other era.
+        let is_outdated =
+            head.era == Era::Legacy && head.version.is_some() && code == Some(RpcError::UNSUPPORTED_VERSION);
+        if is_outdated || (self.has_session(head) && (is_gone || names_the_session(&status))) {
+            self.expire()
+        } else if redirected && matches!(status.status, 404 | 405) && code.is_none() {
+            Attempt::refused(led_astray())
+        } else {
+            Attempt::http(status)
+        }
+    }
+
+    fn expire(&self) -> Attempt {
+        self.0.ended.cancel();
+        Attempt::refused(Fault::new(Code::SessionExpired, "the server no longer knows the session"))
+    }
+}
+
+impl Link for HttpLink {
+    const STREAM_PER_REQUEST: bool = true;
+
+    async fn request(&self, request: Request<'_>) -> Attempt {
+        let Request { method, params, head, ear, .. } = request;
+        let mirror = (head.era == Era::Modern).then_some(&self.0.endpoint.mirror);
+        let add_headers = |headers: &mut HeaderMap| {
+            if let Some(mirror) = mirror {
+                mirror.add_headers(method, params, headers);
+            }
+        };
+        let sent = self.http(Method::POST, Some(request.line()), head, ear.signals(), add_headers).await;
+        let Incoming { response, moved } = match sent {
+            Ok(incoming) => incoming,
+            Err(failure) => return failure,
+        };
+        if !response.status().is_success() {
+            return Box::pin(self.refusal(response, head, moved.is_some())).await;
+        }
+        if method == era::INITIALIZE
+            && let Some(id) = response.headers().get(SESSION_ID)
+        {
+            let mut id = id.clone();
+            id.set_sensitive(true);
+            _ = self.0.session_id.set(id);
+        }
+        let mut attempt = Reader::new(self, &request).read(response).await;
+        match (&mut attempt.evidence, moved) {
+            // Only an answer proves that the target is the server, and not a sign-in page.
+            (Evidence::Answer(_), Some(target)) => self.0.url.store(Arc::new(target)),
+            (Evidence::Fault(fault), Some(_)) if fault.code == Code::NoAnswer => *fault = led_astray(),
+            _ => {}
+        }
+        if let (Evidence::Answer(Ok(result)), Some(mirror), "tools/list") = (&mut attempt.evidence, mirror, method) {
+            mirror.learn(result);
+        }
+        attempt
+    }
+
+    async fn send(&self, message: &Message, head: &Head) -> Attempt {
+        let add_headers = |headers: &mut HeaderMap| {
+            if let (Message::Notification { method, .. }, Era::Modern) = (message, head.era) {
+                mirror::add_method(method, headers);
+            }
+        };
+        match self.http(Method::POST, Some(message.to_line()), head, &Signals::default(), add_headers).await {
+            Ok(Incoming { response, .. }) if response.status().is_success() => Attempt::accepted(),
+            Ok(Incoming { response, moved }) => self.refusal(response, head, moved.is_some()).await,
+            Err(failure) => failure,
+        }
+    }
+
+    fn send_detached(&self, message: &Message, head: &Head) {
+        let (link, message, head) = (self.clone(), message.clone(), head.clone());
+        self.0.scope.spawn(async move {
+            _ = tokio::time::timeout(DETACHED_PATIENCE, link.send(&message, &head)).await;
+        });
+    }
+
+    async fn listen(&self, head: &Head) -> Attempt {
+        // If resuming fails, the next try starts afresh.
+        let mut cursor = std::mem::take(&mut *self.0.cursor.lock());
+        if let Some(wait) = cursor.retry {
+            tokio::time::sleep(wait).await;
+        }
+        let mut events = match self.get(head, &cursor).await {
+            Ok(events) => events,
+            Err(failure) => return failure,
+        };
+        let ending = loop {
+            match events.next(&mut cursor).await {
+                Ok(Some(data)) => {
+                    let messages = surecall_health_core::Frame::parse(data).messages().flatten();
+                    messages
+                        .filter(|message| !matches!(message, Message::Response { .. }))
+                        .for_each(|message| self.deliver(message, head));
+                }
+                Ok(None) => break Attempt::accepted(),
+                // Resuming would bring the same event again.
+                Err(fault) if fault.code == Code::TooLarge => return Attempt::lost(fault),
+                Err(fault) => break Attempt::lost(fault),
+            }
+        };
+        *self.0.cursor.lock() = cursor;
+        ending
+    }
+
+    fn hang_up(&self, head: &Head) {
+        if self.has_session(head) && !self.0.ended.is_cancelled() {
+            let (link, head) = (self.clone(), head.clone());
+            self.0.scope.spawn(async move {
+                let signals = Signals::default();
+                let delete = link.http(Method::DELETE, None, &head, &signals, |_| {});
+                _ = tokio::time::timeout(DETACHED_PATIENCE, delete).await;
+            });
+        }
+        self.0.ended.cancel();
+    }
+
+    fn ended(&self) -> &CancellationToken {
+        &self.0.ended
+    }
+}
+
+fn led_astray() -> Fault {
+    Fault::new(Code::Redirected, "the server points to a page that does not speak MCP, perhaps to sign in")
+}
+
+/// Whether a 400 or 404 says that the session is the trouble, and not an argument that is named like one.
+fn names_the_session(status: &HttpStatus) -> bool {
+    static PHRASE: LazyLock<Regex> = LazyLock::new(|| {
+        let session = r"session(?:[ _-]?id)?";
+        let before = r"invalid|unknown|expired|missing|no valid|no such|no active|no|bad|stale|unrecogni[sz]ed";
+        let after = r"not[ _]?found|expired|invalid|unknown|terminated|closed|not valid|no longer|not exist";
+        let pattern = format!(
+            r"(?i-u)\b(?:{before})[ _](?:or \w+ )?(?:mcp[ -])?{session}\b|\b{session}(?:\b[ -~]{{0,60}}?\b|_)(?:{after})|for {session}\b"
+        );
+        Regex::new(&pattern).expect("the pattern is valid")
+    });
+    let words = match &status.error {
+        Some(error) if error.code() == Some(RpcError::INVALID_PARAMS) => return false,
+        Some(error) => error.message(),
+        None => status.text.as_deref().unwrap_or_default().into(),
+    };
+    matches!(status.status, 400 | 404) && PHRASE.is_match(&words)
+}

@@ -1,0 +1,78 @@
+//! What a reply that is not 2xx has to say.
+
+use std::{
+    sync::LazyLock,
+    time::{Duration, SystemTime},
+};
+
+use bytes::Bytes;
+use http::{HeaderMap, header};
+use regex::Regex;
+use reqwest::Response;
+use surecall_health_core::{Challenge, HttpStatus, Message, Object, text::one_line};
+
+/// The status is what counts, so an error's body gets only so much room and time.
+const BODY_LIMIT: usize = 256 << 10;
+const BODY_PATIENCE: Duration = Duration::from_secs(2);
+
+pub(crate) async fn describe(mut response: Response) -> HttpStatus {
+    let mut body = Vec::new();
+    let read = async {
+        while body.len() < BODY_LIMIT
+            && let Ok(Some(chunk)) = response.chunk().await
+        {
+            body.extend_from_slice(&chunk);
+        }
+    };
+    _ = tokio::time::timeout(BODY_PATIENCE, read).await;
+    let body = super::without_bom(body.into());
+
+    let mut status = HttpStatus::new(response.status().as_u16());
+    status.retry_after = retry_after(response.headers(), SystemTime::now());
+    if matches!(status.status, 401 | 403) {
+        status.challenge = challenge(response.headers(), &body);
+    }
+    match Message::parse(body.clone()) {
+        Ok(Message::Response { answer: Err(error), .. }) if error.code().is_some() => status.error = Some(error),
+        _ => status.text = words(&body),
+    }
+    status
+}
+
+fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
+    let text = |name| headers.get(name)?.to_str().ok().map(str::trim);
+    let value = text(header::RETRY_AFTER)?;
+    if value.starts_with(|first: char| first.is_ascii_digit()) {
+        // A year stands for any longer wait, and can be added to a time without overflow.
+        return Duration::try_from_secs_f64(value.parse::<f64>().ok()?.min(365.0 * 86_400.0)).ok();
+    }
+    // The date is on the server's clock, which may be far from ours.
+    let sent = text(header::DATE).and_then(|date| httpdate::parse_http_date(date).ok()).unwrap_or(now);
+    Some(httpdate::parse_http_date(value).ok()?.duration_since(sent).unwrap_or_default())
+}
+
+fn challenge(headers: &HeaderMap, body: &Bytes) -> Option<Challenge> {
+    let values = headers.get_all(header::WWW_AUTHENTICATE).iter();
+    let values: Vec<_> = values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
+    let body = Object::parse(body.clone()).unwrap_or_default();
+    let in_body = [("error", "error"), ("scope", "scope"), ("scope", "required_scope")];
+    let in_body: Vec<_> =
+        in_body.iter().filter_map(|&(name, key)| Some((name.to_owned(), body.text(key)?.into_owned()))).collect();
+    (!values.is_empty() || !in_body.is_empty()).then(|| {
+        let mut challenge = Challenge::parse(&values.join(","));
+        challenge.extend(in_body);
+        challenge
+    })
+}
+
+/// The start of a body as one line. Of an HTML page, only the words.
+pub(crate) fn words(body: &[u8]) -> Option<String> {
+    static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?s)<(?i-u:script|style)(?-u:\b).*?(?:</(?i-u:script|style)>|$)|<[^>]*(?:>|$)|&nbsp;")
+            .expect("the pattern is valid")
+    });
+    let text = String::from_utf8_lossy(&body[..body.len().min(BODY_LIMIT)]);
+    let is_html = text.trim_start().starts_with('<');
+    let line = if is_html { one_line(&MARKUP.replace_all(&text, " ")) } else { one_line(&text) };
+    (!line.is_empty()).then_some(line)
+}
