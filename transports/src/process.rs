@@ -53,7 +53,8 @@ impl Program {
     pub(crate) fn spawn(&self, args: &[impl AsRef<OsStr>]) -> Result<(Group, Pipes), Fault> {
         let mut command = CommandWrap::with_new(self.executable(), |command| {
             let own = env::vars_os().map(|(name, _)| name);
-            let own = own.filter(|name| name.to_ascii_uppercase().as_encoded_bytes().starts_with(b"SURECALL_"));
+            let own =
+                own.filter(|name| name.to_ascii_uppercase().as_encoded_bytes().starts_with(b"SURECALL_"));
             for name in own.chain(self.withheld.iter().cloned()) {
                 command.env_remove(name);
             }
@@ -93,9 +94,13 @@ impl Program {
 
     fn not_started(&self, error: io::Error) -> Fault {
         let reason = match error.kind() {
-            _ if self.dir.as_ref().is_some_and(|dir| !dir.is_dir()) => "its working folder does not exist".into(),
+            _ if self.dir.as_ref().is_some_and(|dir| !dir.is_dir()) => {
+                "its working folder does not exist".into()
+            }
             io::ErrorKind::NotFound => "command not found; check its name and the PATH".into(),
-            io::ErrorKind::PermissionDenied => "permission denied; check that it is an executable file".into(),
+            io::ErrorKind::PermissionDenied => {
+                "permission denied; check that it is an executable file".into()
+            }
             _ => error.to_string(),
         };
         Fault::new(Code::SpawnFailed, format!("cannot start `{}`: {reason}", self.label())).because(error)

@@ -74,8 +74,13 @@ impl Origin {
         };
         let agent = HeaderValue::from_static(concat!("surecall/", env!("CARGO_PKG_VERSION")));
         let headers = HeaderMap::from_iter([(header::USER_AGENT, agent)]);
-        let mut origin =
-            Self { url, max_message_size: DEFAULT_MAX_MESSAGE_SIZE, headers, is_loopback, client: Arc::default() };
+        let mut origin = Self {
+            url,
+            max_message_size: DEFAULT_MAX_MESSAGE_SIZE,
+            headers,
+            is_loopback,
+            client: Arc::default(),
+        };
         if let Some(login) = login {
             let login = BASE64_STANDARD.encode(percent_decode_str(&login).collect::<Vec<_>>());
             origin.add_header("authorization", &format!("Basic {login}"))?;
@@ -135,7 +140,9 @@ impl Origin {
             };
             outgoing.signals.set_unsent(false);
             match self.redirect(&response) {
-                Some(target) if redirects < MAX_REDIRECTS => (moved, redirects) = (Some(target), redirects + 1),
+                Some(target) if redirects < MAX_REDIRECTS => {
+                    (moved, redirects) = (Some(target), redirects + 1)
+                }
                 _ => return Ok(Incoming { response, moved }),
             }
         }

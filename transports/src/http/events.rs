@@ -37,7 +37,8 @@ pub(super) struct Events {
 
 pub(super) fn is_event_stream(response: &Response) -> bool {
     const TYPE: &[u8] = b"text/event-stream";
-    let kind = response.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.as_bytes().get(..TYPE.len()));
+    let kind =
+        response.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.as_bytes().get(..TYPE.len()));
     kind.is_some_and(|kind| kind.eq_ignore_ascii_case(TYPE))
 }
 

@@ -79,7 +79,8 @@ impl HttpLink {
             headers.insert(header::ACCEPT, EVENTS);
             headers.extend(cursor.id.clone().map(|id| (LAST_EVENT_ID, id)));
         };
-        let Incoming { response, .. } = self.http(Method::GET, None, head, &Signals::default(), add_headers).await?;
+        let Incoming { response, .. } =
+            self.http(Method::GET, None, head, &Signals::default(), add_headers).await?;
         if !response.status().is_success() {
             let status = web::describe(response).await;
             // A bare 404 here more often means that the server has no route for GET.
@@ -104,7 +105,8 @@ impl HttpLink {
         add_headers: impl Fn(&mut HeaderMap),
     ) -> Result<Incoming, Attempt> {
         let (url, is_post) = (self.0.url.load_full(), line.is_some());
-        let outgoing = Outgoing { method, url: &url, body: line.map(Into::into), token: head.token.as_ref(), signals };
+        let outgoing =
+            Outgoing { method, url: &url, body: line.map(Into::into), token: head.token.as_ref(), signals };
         let add_headers = |headers: &mut HeaderMap| {
             if is_post {
                 headers.insert(header::CONTENT_TYPE, web::JSON);
@@ -181,7 +183,9 @@ impl Link for HttpLink {
             (Evidence::Fault(fault), Some(_)) if fault.code == Code::NoAnswer => *fault = led_astray(),
             _ => {}
         }
-        if let (Evidence::Answer(Ok(result)), Some(mirror), "tools/list") = (&mut attempt.evidence, mirror, method) {
+        if let (Evidence::Answer(Ok(result)), Some(mirror), "tools/list") =
+            (&mut attempt.evidence, mirror, method)
+        {
             mirror.learn(result);
         }
         attempt
@@ -260,7 +264,8 @@ fn led_astray() -> Fault {
 fn names_the_session(status: &HttpStatus) -> bool {
     static PHRASE: LazyLock<Regex> = LazyLock::new(|| {
         let session = r"session(?:[ _-]?id)?";
-        let before = r"invalid|unknown|expired|missing|no valid|no such|no active|no|bad|stale|unrecogni[sz]ed";
+        let before =
+            r"invalid|unknown|expired|missing|no valid|no such|no active|no|bad|stale|unrecogni[sz]ed";
         let after = r"not[ _]?found|expired|invalid|unknown|terminated|closed|not valid|no longer|not exist";
         let pattern = format!(
             r"(?i-u)\b(?:{before})[ _](?:or \w+ )?(?:mcp[ -])?{session}\b|\b{session}(?:\b[ -~]{{0,60}}?\b|_)(?:{after})|for {session}\b"

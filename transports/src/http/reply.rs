@@ -106,7 +106,8 @@ impl<'a> Reader<'a> {
                 }
                 Err(invalid) => {
                     let is_ours = invalid.id.as_ref().and_then(own_id) == Some(self.request.id);
-                    let is_meant = invalid.json.is_some() && is_ours || invalid.json == Some(JsonError::TooDeep);
+                    let is_meant =
+                        invalid.json.is_some() && is_ours || invalid.json == Some(JsonError::TooDeep);
                     if is_meant && !invalid.has_method {
                         attempt.get_or_insert_with(|| Attempt::lost(unreadable(&invalid)));
                     }
@@ -131,6 +132,8 @@ fn no_answer(body: &Bytes) -> Attempt {
         None => fault("the reply is empty"),
         // It may be the answer to someone else, so it is not quoted.
         Some(_) if Message::parse(body.clone()).is_ok() => fault("the reply holds no answer to this request"),
-        Some(words) => fault("the reply is not JSON-RPC; check that the URL is the MCP endpoint").saying(words),
+        Some(words) => {
+            fault("the reply is not JSON-RPC; check that the URL is the MCP endpoint").saying(words)
+        }
     })
 }

@@ -44,7 +44,8 @@ pub(super) fn handles(method: &str, spoken: Era, served: Era, call: &Call) -> bo
             matches!(method, era::INITIALIZE | SET_LEVEL | SUBSCRIBE | UNSUBSCRIBE | "ping")
         }
         (Era::Modern, Era::Legacy) => {
-            matches!(method, era::DISCOVER | era::LISTEN) || era::meta(call.params(), era::LOG_LEVEL).is_some()
+            matches!(method, era::DISCOVER | era::LISTEN)
+                || era::meta(call.params(), era::LOG_LEVEL).is_some()
         }
         (Era::Modern, Era::Modern) => false,
     }
@@ -55,7 +56,9 @@ impl<C: Connect> Client<C> {
         let introduction = &session.introduction;
         match (call.method().unwrap_or_default(), spoken, session.era) {
             (era::INITIALIZE, _, Era::Legacy) => Attempt::answered(Ok(introduction.clone())),
-            (era::INITIALIZE, ..) => Attempt::answered(Ok(era::initialize_result(introduction, &session.hello))),
+            (era::INITIALIZE, ..) => {
+                Attempt::answered(Ok(era::initialize_result(introduction, &session.hello)))
+            }
             (era::DISCOVER, ..) => Attempt::answered(Ok(era::discover_result(introduction))),
             (era::LISTEN, ..) => self.serve_subscription(session, call).await,
             (_, Era::Modern, _) => {
@@ -204,7 +207,8 @@ impl Wishes {
     async fn grant(&self, session: &Session<impl Link>, call: &Call) -> Attempt {
         let refuse = |code, text| Attempt::answered(Err(RpcError::new(code, text)));
         if call.method() == Some(SET_LEVEL) {
-            let Some(level) = call.params().get("level").filter(|level| era::severity(level).is_some()) else {
+            let Some(level) = call.params().get("level").filter(|level| era::severity(level).is_some())
+            else {
                 return refuse(RpcError::INVALID_PARAMS, "The log level is not one that MCP defines.");
             };
             stamp_log_level(session, Some(level.clone()));
@@ -248,7 +252,11 @@ async fn standalone_stream(session: &Session<impl Link>, call: &Call) -> Attempt
     session.link.listen(&session.head(call.token())).await
 }
 
-async fn until_over(session: &Session<impl Link>, call: &Call, stream: impl Future<Output = Attempt>) -> Attempt {
+async fn until_over(
+    session: &Session<impl Link>,
+    call: &Call,
+    stream: impl Future<Output = Attempt>,
+) -> Attempt {
     tokio::select! {
         biased;
         attempt = stream => attempt,
@@ -259,7 +267,8 @@ async fn until_over(session: &Session<impl Link>, call: &Call, stream: impl Futu
 
 /// The filter for the `wanted` lists whose changes the server announces.
 fn changing_lists(introduction: &Object, wanted: impl Fn(&str) -> bool) -> Object {
-    let lists = LISTS.into_iter().filter(|(list, name)| offers(introduction, list, "listChanged") && wanted(name));
+    let lists =
+        LISTS.into_iter().filter(|(list, name)| offers(introduction, list, "listChanged") && wanted(name));
     lists.fold(Object::new(), |filter, (_, name)| filter.with(name, Json::TRUE))
 }
 
@@ -270,9 +279,10 @@ fn is_covered(method: &str, params: &Object, granted: &Object, uris: &[Json]) ->
         }
         // An update may name a part of the resource that was subscribed to.
         Some(("resources", "updated")) => params.text("uri").is_some_and(|updated| {
-            let mut rests = uris.iter().filter_map(Json::as_text).filter_map(|uri| {
-                Some((uri.ends_with('/'), updated.strip_prefix(&*uri)?.to_owned()))
-            });
+            let mut rests = uris
+                .iter()
+                .filter_map(Json::as_text)
+                .filter_map(|uri| Some((uri.ends_with('/'), updated.strip_prefix(&*uri)?.to_owned())));
             rests.any(|(is_folder, rest)| is_folder || rest.is_empty() || rest.starts_with(['/', '#', '?']))
         }),
         _ => false,

@@ -61,7 +61,8 @@ pub(crate) fn remove_meta(object: &mut Object, keys: &[&str]) {
 
 /// Where a log level stands, from `debug` up.
 pub(crate) fn severity(level: &Json) -> Option<usize> {
-    const LEVELS: [&str; 8] = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
+    const LEVELS: [&str; 8] =
+        ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
     let level = level.as_text()?;
     LEVELS.iter().position(|known| *known == level)
 }
@@ -166,7 +167,12 @@ pub(crate) fn translate(attempt: &mut Attempt, method: &str, to: Era, introducti
 fn is_cacheable(method: &str) -> bool {
     matches!(
         method,
-        DISCOVER | "tools/list" | "prompts/list" | "resources/list" | "resources/read" | "resources/templates/list"
+        DISCOVER
+            | "tools/list"
+            | "prompts/list"
+            | "resources/list"
+            | "resources/read"
+            | "resources/templates/list"
     )
 }
 

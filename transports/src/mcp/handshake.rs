@@ -101,7 +101,13 @@ impl Handshake<'_> {
         }
     }
 
-    async fn ask(&self, link: &impl Link, method: &str, params: &Object, head: &Head) -> Result<Object, Attempt> {
+    async fn ask(
+        &self,
+        link: &impl Link,
+        method: &str,
+        params: &Object,
+        head: &Head,
+    ) -> Result<Object, Attempt> {
         let request = Request { id: self.scope.next_id(), method, params, head, ear: &Ear::default() };
         match link.request(request).await {
             Attempt { evidence: Evidence::Answer(Ok(result)), .. } => Ok(result),

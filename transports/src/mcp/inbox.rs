@@ -46,7 +46,10 @@ impl Ear {
     }
 
     pub(super) fn across_eras(self, log_level: Option<Json>) -> Self {
-        Self { audience: Audience::Modern { least_severity: log_level.as_ref().and_then(era::severity) }, ..self }
+        Self {
+            audience: Audience::Modern { least_severity: log_level.as_ref().and_then(era::severity) },
+            ..self
+        }
     }
 
     pub(crate) fn signals(&self) -> &Signals {
@@ -67,7 +70,9 @@ impl Ear {
             }
             (Message::Notification { method, params }, Audience::Modern { least_severity }) => {
                 if method == era::LOG {
-                    if least_severity.is_some() && params.get("level").and_then(era::severity) >= least_severity {
+                    if least_severity.is_some()
+                        && params.get("level").and_then(era::severity) >= least_severity
+                    {
                         self.signals.hear(message);
                     }
                     None
@@ -163,7 +168,11 @@ impl Inbox {
     }
 
     /// Routes progress under the request's token to `ear`, on whichever stream it comes.
-    pub(super) fn track_progress(&self, params: &mut Cow<'_, Object>, ear: &mut Ear) -> Option<Registration<'_>> {
+    pub(super) fn track_progress(
+        &self,
+        params: &mut Cow<'_, Object>,
+        ear: &mut Ear,
+    ) -> Option<Registration<'_>> {
         let token = era::meta(params, "progressToken").filter(|token| !token.is_null())?;
         let mut key = token_key(&token);
         let mut state = self.0.lock();

@@ -34,7 +34,13 @@ pub(super) struct Session<L: Link> {
 }
 
 impl<L: Link> Session<L> {
-    pub(super) fn new(link: L, scope: Arc<Scope>, hello: Arc<Hello>, introduction: Object, head: Head) -> Self {
+    pub(super) fn new(
+        link: L,
+        scope: Arc<Scope>,
+        hello: Arc<Hello>,
+        introduction: Object,
+        head: Head,
+    ) -> Self {
         Self {
             era: head.era,
             stamp: ArcSwap::from_pointee(hello.stamp().into()),
@@ -71,7 +77,9 @@ impl<L: Link> Session<L> {
             }
             (Era::Modern, Era::Modern) => match era::meta(&params, era::VERSION) {
                 // The header must match the body, whichever version the caller chose.
-                Some(version) => head.version = version.as_text().and_then(|it| HeaderValue::from_str(&it).ok()),
+                Some(version) => {
+                    head.version = version.as_text().and_then(|it| HeaderValue::from_str(&it).ok())
+                }
                 None => params = Cow::Owned(era::stamped(&params, &self.stamp.load())),
             },
         }
@@ -84,7 +92,13 @@ impl<L: Link> Session<L> {
     }
 
     /// Sends a request of our own, in the server's era.
-    pub(super) async fn ask(&self, method: &str, params: Object, token: Option<&Token>, ear: &Ear) -> Attempt {
+    pub(super) async fn ask(
+        &self,
+        method: &str,
+        params: Object,
+        token: Option<&Token>,
+        ear: &Ear,
+    ) -> Attempt {
         let params = match self.era {
             Era::Legacy => params,
             Era::Modern => era::stamped(&params, &self.stamp.load()),
@@ -159,7 +173,8 @@ impl<L: Link> Unanswered<'_, L> {
     fn cancel(&mut self) {
         if !std::mem::replace(&mut self.settled, true) && !self.signals.is_unsent() {
             let params = Object::new().with("requestId", self.id);
-            self.link.send_detached(&Message::Notification { method: era::CANCELLED.into(), params }, self.head);
+            self.link
+                .send_detached(&Message::Notification { method: era::CANCELLED.into(), params }, self.head);
         }
     }
 }

@@ -81,7 +81,10 @@ impl<R: AsyncRead + Unpin> Lines<R> {
 impl Edges {
     pub(super) fn of(line: &[u8]) -> Self {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        Self { start: text(&line[..line.len().min(EDGE)]), end: text(&line[line.len().saturating_sub(EDGE)..]) }
+        Self {
+            start: text(&line[..line.len().min(EDGE)]),
+            end: text(&line[line.len().saturating_sub(EDGE)..]),
+        }
     }
 
     /// The request that the line was meant to answer. Servers write the id first or last.

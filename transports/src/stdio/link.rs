@@ -242,7 +242,10 @@ impl Link for StdioLink {
         request.ear.signals().set_unsent(false);
         let queued = self.0.enqueue(request.line(), |state| {
             let is_subscription = request.method == era::LISTEN;
-            state.open.insert(request.id, Open { start: state.total, ear: request.ear.clone(), is_subscription, settle });
+            state.open.insert(
+                request.id,
+                Open { start: state.total, ear: request.ear.clone(), is_subscription, settle },
+            );
         });
         if let Err(death) = queued {
             return Attempt::not_sent(death);

@@ -33,7 +33,9 @@ pub(crate) async fn describe(mut response: Response) -> HttpStatus {
         status.challenge = challenge(response.headers(), &body);
     }
     match Message::parse(body.clone()) {
-        Ok(Message::Response { answer: Err(error), .. }) if error.code().is_some() => status.error = Some(error),
+        Ok(Message::Response { answer: Err(error), .. }) if error.code().is_some() => {
+            status.error = Some(error)
+        }
         _ => status.text = words(&body),
     }
     status
@@ -56,8 +58,10 @@ fn challenge(headers: &HeaderMap, body: &Bytes) -> Option<Challenge> {
     let values: Vec<_> = values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
     let body = Object::parse(body.clone()).unwrap_or_default();
     let in_body = [("error", "error"), ("scope", "scope"), ("scope", "required_scope")];
-    let in_body: Vec<_> =
-        in_body.iter().filter_map(|&(name, key)| Some((name.to_owned(), body.text(key)?.into_owned()))).collect();
+    let in_body: Vec<_> = in_body
+        .iter()
+        .filter_map(|&(name, key)| Some((name.to_owned(), body.text(key)?.into_owned())))
+        .collect();
     (!values.is_empty() || !in_body.is_empty()).then(|| {
         let mut challenge = Challenge::parse(&values.join(","));
         challenge.extend(in_body);
