@@ -20,3 +20,12 @@ pub(crate) fn resolved(_tx: &mut Tx<'_>, _operation: &Operation, _now: Timestamp
 pub(crate) fn prune(_tx: &mut Tx<'_>, _before: Timestamp, _max_events: u64, _batch: u64) -> Result<u64> {
     Ok(0)
 }
+
+/// The events that this process has yet to write.
+#[derive(Debug, Default)]
+pub(crate) struct Buffer {}
+
+impl crate::Ledger {
+    /// Queues the buffered events for writing.
+    pub(crate) fn write_events(&self) {}
+}
