@@ -1,0 +1,297 @@
+//! What the destination's answer must hold.
+
+mod cut;
+mod fresh;
+mod records;
+
+use std::time::Duration;
+
+use surecall_health_core::{
+    Finding, Json, JsonTemplate, Object, Pointer, RenderError, Template, TemplateError, Timestamp,
+};
+
+use self::records::{Record, Records};
+use crate::{
+    Anchor, Source,
+    verifier::{Doubt, present},
+};
+
+/// Conditions on an answer from the destination.
+///
+/// A pointer may step into JSON that a string holds, as in `/content/0/text/id`. A `*` is any item of a
+/// list, and all the conditions on one list must hold for the same item.
+///
+/// ```
+/// # use surecall_verifiers::Expect;
+/// let ticket = Expect::new()
+///     .equals("/structuredContent/tickets/*/title", "{/arguments/title}")?
+///     .stored("/structuredContent/tickets/*/priority", "{/arguments/priority?}")?
+///     .fresh("/structuredContent/tickets/*/created_at")?;
+/// # Ok::<(), surecall_health_core::TemplateError>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Expect {
+    checks: Vec<Check>,
+    allowance: Option<Duration>,
+    each: Option<Pointer>,
+    truncated: Option<Pointer>,
+    gone: bool,
+}
+
+#[derive(Clone, Debug)]
+struct Check {
+    at: Pointer,
+    test: Test,
+}
+
+#[derive(Clone, Debug)]
+enum Test {
+    Equals(JsonTemplate),
+    Contains(Template),
+    Stored(JsonTemplate),
+    Fresh,
+}
+
+/// How near one record comes to what was asked for, worst first.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    Other,
+    Differs(String),
+    Unclear(String),
+    Whole,
+}
+
+impl Expect {
+    /// No conditions yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The record is the one with `value` there. Without it, nothing is found.
+    pub fn equals(
+        self,
+        at: impl Source<Pointer>,
+        value: impl Source<JsonTemplate>,
+    ) -> Result<Self, TemplateError> {
+        self.check(at, Test::Equals(value.checked()?))
+    }
+
+    /// The record is the one whose text there contains `text`, whatever its spacing.
+    pub fn contains(
+        self,
+        at: impl Source<Pointer>,
+        text: impl Source<Template>,
+    ) -> Result<Self, TemplateError> {
+        self.check(at, Test::Contains(text.checked()?))
+    }
+
+    /// The record must hold the requested `value` there. If it holds another, the outcome is partial.
+    pub fn stored(
+        self,
+        at: impl Source<Pointer>,
+        value: impl Source<JsonTemplate>,
+    ) -> Result<Self, TemplateError> {
+        self.check(at, Test::Stored(value.checked()?))
+    }
+
+    /// The record's time is there, in RFC 3339 or as Unix time. One that predates the call is not found.
+    pub fn fresh(self, at: impl Source<Pointer>) -> Result<Self, TemplateError> {
+        self.check(at, Test::Fresh)
+    }
+
+    /// How far the destination's clock may be behind ours. The default is 3 seconds.
+    #[must_use]
+    pub fn allowance(self, allowance: Duration) -> Self {
+        Self { allowance: Some(allowance), ..self }
+    }
+
+    /// Wants a record for each item of this list in the call, which templates know as `{/item}`.
+    pub fn each(self, list: impl Source<Pointer>) -> Result<Self, TemplateError> {
+        Ok(Self { each: Some(list.checked()?), ..self })
+    }
+
+    /// Where the answer says that there is more. Common flags such as `has_more` are known already.
+    pub fn truncated(self, at: impl Source<Pointer>) -> Result<Self, TemplateError> {
+        Ok(Self { truncated: Some(at.checked()?), ..self })
+    }
+
+    /// The outcome is that the record is *not* there, as after a delete.
+    #[must_use]
+    pub fn gone(self) -> Self {
+        Self { gone: true, ..self }
+    }
+
+    /// Whether it has no condition, so that any answer would do.
+    pub fn is_empty(&self) -> bool {
+        self.checks.is_empty()
+    }
+
+    fn check(mut self, at: impl Source<Pointer>, test: Test) -> Result<Self, TemplateError> {
+        self.checks.push(Check { at: at.checked()?, test });
+        Ok(self)
+    }
+
+    pub(crate) fn pointers(&self) -> impl Iterator<Item = &Pointer> {
+        let of_checks = self.checks.iter().flat_map(|check| match &check.test {
+            Test::Equals(value) | Test::Stored(value) => value.pointers().collect(),
+            Test::Contains(text) => text.pointers().collect(),
+            Test::Fresh => Vec::new(),
+        });
+        of_checks.chain(&self.each)
+    }
+
+    /// The anchor of a verifier with these conditions, whose lookup uses the pointers in `lookup`.
+    pub(crate) fn anchor<'a>(
+        &'a self,
+        lookup: impl Iterator<Item = &'a Pointer>,
+        key: Option<&Pointer>,
+    ) -> Anchor {
+        if !self.gone && self.checks.iter().any(|check| matches!(check.test, Test::Fresh)) {
+            return Anchor::Call;
+        }
+        // A key cannot tie an absence to the call: nothing had that key before, either.
+        Anchor::of(lookup.chain(self.pointers()), key.filter(|_| !self.gone))
+    }
+
+    /// What it means when the destination says that there is no such record.
+    pub(crate) fn not_found(&self, method: &str) -> Finding {
+        if self.gone { present(method) } else { Finding::Absent }
+    }
+
+    /// Plain text where fields are expected is a sign-in page or an error, not a missing record.
+    pub(crate) fn can_read(&self, answer: &Json) -> Result<(), Doubt> {
+        let wants_fields = self.checks.iter().any(|check| !check.at.as_str().is_empty());
+        if wants_fields && answer.is_string() { Err(Doubt::new("the answer is not JSON")) } else { Ok(()) }
+    }
+
+    /// What `answer` shows about the call in `scope`, which began at `since`.
+    pub(crate) fn judge(
+        &self,
+        method: &str,
+        answer: Json,
+        scope: Object,
+        since: Timestamp,
+    ) -> Result<Finding, Doubt> {
+        let records = Records::of(&answer, &self.checks);
+        let mut fits = Vec::new();
+        for scope in self.scopes(scope)? {
+            let wanted =
+                self.checks.iter().map(|check| check.wanted(&scope)).collect::<Result<Vec<_>, _>>()?;
+            if !wanted.is_empty() && wanted.iter().all(Option::is_none) {
+                return Err(Doubt::new("the call gives none of the values that it compares"));
+            }
+            let best = records.candidates(&wanted).map(|record| self.fit(record, &wanted, since)).max();
+            fits.push(best.unwrap_or(Fit::Other));
+        }
+
+        if fits.iter().any(|fit| *fit != Fit::Whole)
+            && cut::is_cut(&answer, &self.checks, self.truncated.as_ref())
+        {
+            return Err(Doubt::new("the destination's answer is cut short, or is one page of several"));
+        }
+        let (mut done, mut differs) = (0, None);
+        for fit in &fits {
+            match fit {
+                Fit::Unclear(why) => return Err(Doubt::new(why)),
+                Fit::Differs(what) if !self.gone => differs = Some(what),
+                Fit::Whole if !self.gone => done += 1,
+                Fit::Other if self.gone => done += 1,
+                _ => {}
+            }
+        }
+        Ok(match (done, differs) {
+            _ if done == fits.len() => present(method),
+            (0, None) => Finding::Absent,
+            (0, Some(what)) => {
+                Finding::Partial(format!("the stored value is not the requested one at {what}"))
+            }
+            _ => Finding::Partial(format!("only {done} of {} items are as requested", fits.len())),
+        })
+    }
+
+    /// One scope for each record that is wanted.
+    fn scopes(&self, scope: Object) -> Result<Vec<Object>, Doubt> {
+        let Some(list) = &self.each else { return Ok(vec![scope]) };
+        let items = list.select(&scope).into_iter().flat_map(|found| found.as_array().unwrap_or(vec![found]));
+        let scopes: Vec<_> = items.map(|item| scope.clone().with("item", item)).collect();
+        if scopes.is_empty() { Err(RenderError::Missing(list.clone()).into()) } else { Ok(scopes) }
+    }
+
+    fn fit(&self, record: &Record, wanted: &[Option<Json>], since: Timestamp) -> Fit {
+        // With no condition, the answer itself is the record.
+        let mut recognised = self.is_empty();
+        let (mut differing, mut unclear) = (Vec::new(), None);
+        for ((check, found), wanted) in self.checks.iter().zip(record).zip(wanted) {
+            let Some(wanted) = wanted else { continue };
+            let at = &check.at;
+            match &check.test {
+                Test::Fresh => match fresh::is_fresh(found, since, self.allowance) {
+                    Ok(true) => recognised = true,
+                    Ok(false) => return Fit::Other,
+                    Err(why) => {
+                        recognised |= found.iter().any(|time| !time.is_null());
+                        unclear = Some(format!("the record's time at {at} {why}"));
+                    }
+                },
+                _ if check.holds(found, wanted) => recognised = true,
+                _ if found.iter().any(|found| cut::is_start_of(found, wanted)) => {
+                    recognised = true;
+                    unclear = Some(format!("the value at {at} is cut short"));
+                }
+                Test::Stored(_) if found.is_empty() && !check.is_on_items() => {
+                    unclear = Some(format!("the destination's answer leaves out {at}"));
+                }
+                Test::Stored(_) => differing.push(at.as_str()),
+                Test::Equals(_) | Test::Contains(_) => return Fit::Other,
+            }
+        }
+        match unclear {
+            _ if !recognised => Fit::Other,
+            Some(why) => Fit::Unclear(why),
+            None if differing.is_empty() => Fit::Whole,
+            None => Fit::Differs(differing.join(", ")),
+        }
+    }
+}
+
+impl Check {
+    /// The value to look for, or `None` if it is optional and the call left it out.
+    fn wanted(&self, scope: &Object) -> Result<Option<Json>, RenderError> {
+        match &self.test {
+            Test::Equals(value) | Test::Stored(value) => value.render_optional(scope),
+            Test::Contains(text) => {
+                let text = squeeze(&text.render(scope)?);
+                Ok((!text.is_empty()).then(|| text.as_str().into()))
+            }
+            Test::Fresh => Ok(Some(Json::NULL)),
+        }
+    }
+
+    /// Whether it points at the items of a list, which then must include all the items of a wanted list.
+    fn is_on_items(&self) -> bool {
+        self.at.as_str().ends_with("/*")
+    }
+
+    fn holds(&self, found: &[Json], wanted: &Json) -> bool {
+        if let Test::Contains(_) = self.test {
+            let wanted = wanted.as_text().unwrap_or_default();
+            return found.iter().filter_map(Json::as_text).any(|text| squeeze(&text).contains(&*wanted));
+        }
+        match wanted.as_array().filter(|_| self.is_on_items()) {
+            Some(items) => records::includes(found, &items),
+            None => found.iter().any(|found| found.same_value(wanted)),
+        }
+    }
+}
+
+/// `text` with each run of white space as one space.
+pub(crate) fn squeeze(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// A body or a command's output: its JSON, or else its text as a string.
+pub(crate) fn as_answer(bytes: &[u8]) -> Json {
+    let text = String::from_utf8_lossy(bytes);
+    let text = text.trim_start_matches('\u{feff}').trim();
+    text.parse().unwrap_or_else(|_| text.into())
+}

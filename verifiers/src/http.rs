@@ -1,0 +1,114 @@
+//! Verifying a record over HTTP.
+
+use std::{sync::LazyLock, time::Duration};
+
+use futures_util::future::BoxFuture;
+use reqwest::{
+    Client, StatusCode,
+    header::{self, HeaderMap, HeaderName, HeaderValue},
+};
+use surecall_health_core::{Finding, Json, Object, Pointer, TemplateError, UrlTemplate};
+
+use crate::{
+    Anchor, Expect, MAX_EVIDENCE, Probe, Source, Verifier,
+    expect::as_answer,
+    verifier::{Doubt, finding},
+};
+
+const METHOD: &str = "http";
+
+/// Follows no redirect: it would let an answer steer the verifier, and its headers, to another host.
+static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
+    Client::builder()
+        .redirect(reqwest::redirect::Policy::none())
+        .user_agent(concat!("surecall/", env!("CARGO_PKG_VERSION")))
+        .pool_idle_timeout(Duration::from_secs(4))
+        .build()
+});
+
+/// Fetches a record with `GET`. A 404 or 410 means that it is not there.
+///
+/// ```
+/// # use surecall_verifiers::{Expect, Http};
+/// let saved = Http::get("https://desk.example/tickets/{/result/structuredContent/id}")?
+///     .expect(Expect::new().stored("/title", "{/arguments/title}")?);
+/// # Ok::<(), surecall_health_core::TemplateError>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Http {
+    pub(crate) url: UrlTemplate,
+    headers: HeaderMap,
+    pub(crate) expect: Expect,
+}
+
+impl Http {
+    /// The record at `url`. With no conditions, any success shows that it is there.
+    pub fn get(url: impl Source<UrlTemplate>) -> Result<Self, TemplateError> {
+        let headers = [(header::ACCEPT, "application/json, */*;q=0.1"), (header::CACHE_CONTROL, "no-cache")];
+        let headers =
+            headers.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))).collect();
+        Ok(Self { url: url.checked()?, headers, expect: Expect::new() })
+    }
+
+    /// Sends a header, which never shows in `Debug`.
+    #[must_use]
+    pub fn header(mut self, name: HeaderName, mut value: HeaderValue) -> Self {
+        value.set_sensitive(true);
+        self.headers.insert(name, value);
+        self
+    }
+
+    /// What the body must hold. A body that is not JSON is one string, at the pointer `""`.
+    #[must_use]
+    pub fn expect(self, expect: Expect) -> Self {
+        Self { expect, ..self }
+    }
+
+    pub(crate) async fn fetch(&self, scope: &Object) -> Result<(StatusCode, Json), Doubt> {
+        let client = CLIENT.as_ref().map_err(|_| Doubt::new("no HTTP client could be set up"))?;
+        // reqwest's own text has the URL in it, and so the arguments.
+        let failed = |error: reqwest::Error| {
+            Doubt::new(if error.is_connect() { "its URL cannot be reached" } else { "its request broke off" })
+        };
+        let request = client.get(self.url.render(scope)?).headers(self.headers.clone());
+        let mut response = request.send().await.map_err(failed)?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(failed)? {
+            if body.len() + chunk.len() > MAX_EVIDENCE {
+                return Err(Doubt(format!("the answer is over {} MiB", MAX_EVIDENCE >> 20)));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok((response.status(), as_answer(&body)))
+    }
+}
+
+/// Whether `status` comes with the whole of a record that exists now.
+pub(crate) fn is_whole(status: StatusCode) -> bool {
+    status.is_success() && !matches!(status, StatusCode::ACCEPTED | StatusCode::PARTIAL_CONTENT)
+}
+
+pub(crate) fn unexpected(status: StatusCode) -> Doubt {
+    let redirect = if status.is_redirection() { ", and redirects are not followed" } else { "" };
+    Doubt(format!("its URL answered HTTP {}{redirect}", status.as_u16()))
+}
+
+impl Verifier for Http {
+    fn look<'a>(&'a self, probe: &'a Probe) -> BoxFuture<'a, Finding> {
+        finding(async {
+            let scope = probe.scope_for(self.url.pointers().chain(self.expect.pointers()))?;
+            match self.fetch(&scope).await? {
+                (StatusCode::NOT_FOUND | StatusCode::GONE, _) => Ok(self.expect.not_found(METHOD)),
+                (status, body) if is_whole(status) => {
+                    self.expect.can_read(&body)?;
+                    self.expect.judge(METHOD, body, scope, probe.since)
+                }
+                (status, _) => Err(unexpected(status)),
+            }
+        })
+    }
+
+    fn anchor(&self, key: Option<&Pointer>) -> Anchor {
+        self.expect.anchor(self.url.pointers(), key)
+    }
+}
