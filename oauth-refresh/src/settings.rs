@@ -1,0 +1,259 @@
+//! How a server's tokens are come by.
+
+use std::{fmt, sync::Arc};
+
+use http::HeaderMap;
+use oauth2::{AccessToken, ClientSecret, RefreshToken};
+use serde::{Deserialize, Serialize};
+use surecall_health_core::Token;
+use url::Url;
+
+use crate::{Error, PrivateKey, reach::require_secure};
+
+/// OAuth settings for one server. With none set, it uses what a sign-in stored.
+///
+/// ```
+/// # use surecall_oauth_refresh::{Flow, OAuth};
+/// let machine = OAuth::new()
+///     .flow(Flow::ClientCredentials)
+///     .issuer("https://auth.example")
+///     .client_id("nightly-job")
+///     .client_secret("s3cret")
+///     .scope("tickets:read");
+/// assert!(!format!("{machine:?}").contains("s3cret"));
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct OAuth {
+    pub(crate) flow: Flow,
+    pub(crate) issuer: Option<String>,
+    pub(crate) authorize_url: Option<Url>,
+    pub(crate) token_url: Option<Url>,
+    pub(crate) redirect_url: Option<Url>,
+    pub(crate) client_id: Option<String>,
+    pub(crate) client_secret: Option<ClientSecret>,
+    pub(crate) client_auth: Option<ClientAuth>,
+    pub(crate) private_key: Option<PrivateKey>,
+    pub(crate) client_metadata_url: Option<Url>,
+    pub(crate) scope: Option<String>,
+    pub(crate) resource: Resource,
+    pub(crate) account: Option<String>,
+    pub(crate) access_token: Option<AccessToken>,
+    pub(crate) refresh_token: Option<RefreshToken>,
+    pub(crate) server_headers: HeaderMap,
+    pub(crate) http: Option<Arc<dyn Fn() -> reqwest::ClientBuilder + Send + Sync>>,
+    pub(crate) login_command: Option<Vec<String>>,
+}
+
+/// On whose authority tokens are issued.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Flow {
+    /// A person's, who signs in.
+    #[default]
+    AuthorizationCode,
+    /// The client's own.
+    ClientCredentials,
+}
+
+/// Where a client's secret goes in a token request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ClientAuth {
+    /// In the `Authorization` header.
+    Basic,
+    /// In the form.
+    Post,
+}
+
+/// The resource indicator (RFC 8707), which ties a token to its server.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Resource {
+    /// The one in the server's metadata, else the server's URL.
+    #[default]
+    Discovered,
+    /// This one.
+    Named(String),
+    /// None, for an authorization server that refuses the parameter.
+    Omitted,
+}
+
+impl OAuth {
+    /// Settings that discover everything.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets on whose authority tokens are issued.
+    pub fn flow(self, flow: Flow) -> Self {
+        Self { flow, ..self }
+    }
+
+    /// Trusts this authorization server and no other.
+    pub fn issuer(self, issuer: impl Into<String>) -> Self {
+        Self { issuer: Some(issuer.into()), ..self }
+    }
+
+    /// Where a person signs in. With [`token_url`](Self::token_url), it takes the place of discovery.
+    pub fn authorize_url(self, url: Url) -> Self {
+        Self { authorize_url: Some(url), ..self }
+    }
+
+    /// Asks this endpoint for tokens and no other.
+    pub fn token_url(self, url: Url) -> Self {
+        Self { token_url: Some(url), ..self }
+    }
+
+    /// The redirect that the client is registered with. The default is a free port on 127.0.0.1.
+    pub fn redirect_url(self, url: Url) -> Self {
+        Self { redirect_url: Some(url), ..self }
+    }
+
+    /// The id of a client that is registered already.
+    pub fn client_id(self, id: impl Into<String>) -> Self {
+        Self { client_id: Some(id.into()), ..self }
+    }
+
+    /// That client's secret. It is never stored.
+    pub fn client_secret(self, secret: impl Into<String>) -> Self {
+        Self { client_secret: Some(ClientSecret::new(secret.into())), ..self }
+    }
+
+    /// Where the secret goes. The default follows the metadata, else is [`ClientAuth::Basic`].
+    pub fn client_auth(self, auth: ClientAuth) -> Self {
+        Self { client_auth: Some(auth), ..self }
+    }
+
+    /// The client's key, in place of a secret.
+    pub fn private_key(self, key: PrivateKey) -> Self {
+        Self { private_key: Some(key), ..self }
+    }
+
+    /// A client ID metadata document, used as the client's id wherever those are supported.
+    pub fn client_metadata_url(self, url: Url) -> Self {
+        Self { client_metadata_url: Some(url), ..self }
+    }
+
+    /// The scopes to ask for, separated by spaces, in place of those that the server suggests.
+    pub fn scope(self, scope: impl Into<String>) -> Self {
+        Self { scope: Some(scope.into()), ..self }
+    }
+
+    /// Sets the resource indicator.
+    pub fn resource(self, resource: Resource) -> Self {
+        Self { resource, ..self }
+    }
+
+    /// Any name, to keep this sign-in apart from others to the same server.
+    pub fn account(self, account: impl Into<String>) -> Self {
+        Self { account: Some(account.into()), ..self }
+    }
+
+    /// The first access token. What a refresh returns is stored, and wins until the first tokens change.
+    pub fn access_token(self, token: impl Into<String>) -> Self {
+        Self { access_token: Some(AccessToken::new(token.into())), ..self }
+    }
+
+    /// The first refresh token.
+    pub fn refresh_token(self, token: impl Into<String>) -> Self {
+        Self { refresh_token: Some(RefreshToken::new(token.into())), ..self }
+    }
+
+    /// Headers that a gateway wants on every request. They go to the server's own origin only.
+    pub fn server_headers(self, headers: HeaderMap) -> Self {
+        Self { server_headers: headers, ..self }
+    }
+
+    /// Starts each HTTP client from this builder, for its certificate roots or proxy.
+    pub fn http(self, builder: impl Fn() -> reqwest::ClientBuilder + Send + Sync + 'static) -> Self {
+        Self { http: Some(Arc::new(builder)), ..self }
+    }
+
+    /// The words of the command that verdicts tell a person to run. The default is
+    /// `surecall login --url` and the server's URL.
+    pub fn login_command(self, words: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { login_command: Some(words.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Checks that the settings fit together, and that no secret would travel in the clear.
+    pub fn check(&self, server: &Url) -> Result<(), Error> {
+        let proves_itself = self.client_secret.is_some() || self.private_key.is_some();
+        let is_machine = self.flow == Flow::ClientCredentials;
+        let has_client = self.client_id.is_some() || self.client_metadata_url.is_some();
+        let faults = [
+            (self.client_secret.is_some() && self.private_key.is_some(), "give a client secret or a private key, not both"),
+            (proves_itself && !has_client, "a client secret or private key needs a `client_id`"),
+            (is_machine && !proves_itself, "client credentials need a client secret or a private key"),
+            (is_machine && self.refresh_token.is_some(), "client credentials take no refresh token"),
+            (self.refresh_token.is_some() && !has_client, "a refresh token needs the `client_id` that it was issued to"),
+            (
+                self.refresh_token.is_some() && self.token_url.is_none() && self.issuer.is_none(),
+                "a refresh token needs a `token_url` or an `issuer`, so that it goes nowhere else",
+            ),
+            (self.authorize_url.is_some() && self.token_url.is_none(), "an `authorize_url` needs a `token_url`"),
+            (
+                self.access_token.as_ref().is_some_and(|it| Token::bearer(it.secret()).is_none()),
+                "the access token has characters that a header cannot carry",
+            ),
+        ];
+        if let Some((_, fault)) = faults.into_iter().find(|(found, _)| *found) {
+            return Err(Error::settings(fault));
+        }
+        let issuer = self.issuer.as_deref().map(Url::parse).transpose();
+        let issuer = issuer.map_err(|error| Error::settings(format!("the `issuer` is not a URL: {error}")))?;
+        let server = (is_machine || self.has_first_tokens()).then(|| server.clone());
+        [&server, &issuer, &self.authorize_url, &self.token_url, &self.redirect_url, &self.client_metadata_url]
+            .into_iter()
+            .flatten()
+            .try_for_each(require_secure)
+    }
+
+    pub(crate) fn has_first_tokens(&self) -> bool {
+        self.access_token.is_some() || self.refresh_token.is_some()
+    }
+
+    /// The resource indicator to send, given the one that was discovered.
+    pub(crate) fn resource_or<'a>(&'a self, discovered: &'a str) -> Option<&'a str> {
+        match &self.resource {
+            Resource::Discovered => Some(discovered),
+            Resource::Named(resource) => Some(resource),
+            Resource::Omitted => None,
+        }
+    }
+
+    /// Names the credentials in the store: one server, issuer, client and account.
+    ///
+    /// The first tokens count too. New ones thus start afresh, and two processes that were given
+    /// different ones never share what follows from them.
+    pub(crate) fn key(&self, server: &Url) -> String {
+        let digest = digest(&(
+            server.as_str().trim_end_matches('/'),
+            (&self.issuer, &self.token_url, &self.client_id, &self.account),
+            (&self.access_token, &self.refresh_token),
+            (self.flow == Flow::ClientCredentials).then_some([self.scope.as_deref(), self.resource_or("")]),
+        ));
+        format!("oauth-{digest}")
+    }
+
+    /// Changes with the settings that a person would correct after a refusal.
+    pub(crate) fn fingerprint(&self) -> String {
+        let key = self.private_key.as_ref().map(PrivateKey::as_bytes);
+        digest(&(&self.client_secret, key, self.client_auth, &self.scope, self.resource_or("")))
+    }
+}
+
+fn digest(parts: &impl Serialize) -> String {
+    let parts = serde_json::to_vec(parts).expect("tuples of strings are JSON");
+    blake3::hash(&parts).to_hex()[..40].to_owned()
+}
+
+impl fmt::Debug for OAuth {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut oauth = f.debug_struct("OAuth");
+        oauth.field("flow", &self.flow).field("issuer", &self.issuer).field("scope", &self.scope);
+        oauth.finish_non_exhaustive()
+    }
+}
