@@ -55,8 +55,22 @@ pub(super) fn start(launcher: &Launcher, scope: &Arc<Scope>) -> Result<StdioLink
         tokio::spawn(echo);
     }
     let channel = Arc::new(Channel::new(Arc::clone(scope), chatter));
-    scope.spawn(supervise(launcher.clone(), Arc::clone(&channel), group, pipes));
+    let supervisor = supervise(launcher.clone(), Arc::clone(&channel), group, pipes);
+    let orphaned = Orphaned(Arc::clone(&channel));
+    scope.spawn(async move {
+        supervisor.await;
+        drop(orphaned);
+    });
     Ok(StdioLink(channel))
+}
+
+/// Ends the link if its runtime goes away, so that a call on another runtime starts a new child.
+struct Orphaned(Arc<Channel>);
+
+impl Drop for Orphaned {
+    fn drop(&mut self) {
+        self.0.ended.cancel();
+    }
 }
 
 async fn supervise(launcher: Launcher, channel: Arc<Channel>, mut group: Group, pipes: Pipes) {
