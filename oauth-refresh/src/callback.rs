@@ -72,7 +72,8 @@ pub(crate) fn parameter(url: &Url, name: &str) -> Option<String> {
 
 pub(crate) fn carries(url: &Url, state: &CsrfToken) -> bool {
     // Digests compare in constant time.
-    parameter(url, "state").is_some_and(|it| blake3::hash(it.as_bytes()) == blake3::hash(state.secret().as_bytes()))
+    parameter(url, "state")
+        .is_some_and(|it| blake3::hash(it.as_bytes()) == blake3::hash(state.secret().as_bytes()))
 }
 
 async fn serve(stream: TcpStream, base: Url, state: CsrfToken) -> Option<Url> {
@@ -82,7 +83,10 @@ async fn serve(stream: TcpStream, base: Url, state: CsrfToken) -> Option<Url> {
         url.set_query(request.uri().query());
         let (status, text) = if request.uri().path() == base.path() && carries(&url, &state) {
             *answer.lock() = Some(url);
-            (StatusCode::OK, "surecall has the answer. Close this tab, and go back to see how the sign-in ended.")
+            (
+                StatusCode::OK,
+                "surecall has the answer. Close this tab, and go back to see how the sign-in ended.",
+            )
         } else {
             (StatusCode::NOT_FOUND, "This is not the sign-in that surecall is waiting for.")
         };
@@ -94,6 +98,10 @@ async fn serve(stream: TcpStream, base: Url, state: CsrfToken) -> Option<Url> {
         std::future::ready(Ok::<_, Infallible>(response.expect("the headers are valid")))
     });
     // The answer counts even if the browser leaves before the page is written.
-    let _ = timeout(IDLE, http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), respond)).await;
+    let _ = timeout(
+        IDLE,
+        http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), respond),
+    )
+    .await;
     answer.into_inner()
 }

@@ -77,7 +77,8 @@ impl Remedy {
             return Self::FixClient;
         }
         // A URL's query or password may be a secret.
-        let is_plain = server.query().is_none() && server.username().is_empty() && server.password().is_none();
+        let is_plain =
+            server.query().is_none() && server.username().is_empty() && server.password().is_none();
         let words = match &settings.login_command {
             Some(words) => words.iter().map(String::as_str).collect(),
             None => vec!["surecall", "login", "--url", if is_plain { server.as_str() } else { "URL" }],
@@ -138,6 +139,9 @@ mod tests {
     #[test]
     fn a_key_in_the_url_stays_out_of_the_command() {
         let remedy = Remedy::of(&"https://desk.example/mcp?key=hush".parse().unwrap(), &OAuth::new());
-        assert_eq!(remedy.for_token(Code::InvalidToken, "no").cause, "no; sign in with `surecall login --url URL`");
+        assert_eq!(
+            remedy.for_token(Code::InvalidToken, "no").cause,
+            "no; sign in with `surecall login --url URL`"
+        );
     }
 }

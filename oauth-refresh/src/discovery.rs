@@ -94,7 +94,10 @@ impl Discovered {
             {
                 return Err(Error::untrusted("the server does not list the configured `issuer`"));
             }
-            (Some(issuer), _) => (first_described(network, [issuer], Reach::Anywhere).await?, Reach::Anywhere),
+            (Some(issuer), _) => (
+                first_described(network, std::slice::from_ref(issuer), Reach::Anywhere).await?,
+                Reach::Anywhere,
+            ),
             (None, Some(protected)) => {
                 (first_described(network, &protected.authorization_servers, reach).await?, reach)
             }
@@ -130,9 +133,13 @@ async fn resource_metadata(
     reach: Reach,
 ) -> Result<Option<ResourceMetadata>, Error> {
     const NAME: &str = "/.well-known/oauth-protected-resource";
-    let named = challenge.all("resource_metadata").filter_map(|url| server.join(url).ok()).take(MOST_CANDIDATES);
-    let well_known = [at(server, &format!("{NAME}{}", path(server))), at(server, NAME)];
-    match first_found::<ResourceMetadata>(network, named.chain(well_known).collect(), reach).await? {
+    let mut candidates = challenge
+        .all("resource_metadata")
+        .filter_map(|url| server.join(url).ok())
+        .take(MOST_CANDIDATES)
+        .collect::<Vec<_>>();
+    candidates.extend([at(server, &format!("{NAME}{}", path(server))), at(server, NAME)]);
+    match first_found::<ResourceMetadata>(network, candidates, reach).await? {
         // Otherwise a server could have a token issued for another, and then spend it there.
         Some(found) if !covers(&found.resource, server) => Err(Error::untrusted(format!(
             "the server's metadata describes another resource, {}",
@@ -142,13 +149,9 @@ async fn resource_metadata(
     }
 }
 
-async fn first_described(
-    network: &Network,
-    issuers: impl IntoIterator<Item = &String>,
-    reach: Reach,
-) -> Result<Metadata, Error> {
+async fn first_described(network: &Network, issuers: &[String], reach: Reach) -> Result<Metadata, Error> {
     let mut failure = None;
-    for issuer in issuers.into_iter().take(MOST_CANDIDATES).collect::<Vec<_>>() {
+    for issuer in issuers.iter().take(MOST_CANDIDATES) {
         match describe(network, issuer, reach).await {
             Ok(Some(metadata)) => return Ok(metadata),
             Ok(None) => {}
@@ -156,7 +159,9 @@ async fn first_described(
         }
     }
     Err(failure.unwrap_or_else(|| {
-        Error::settings("the authorization server publishes no metadata; give its `authorize_url` and `token_url`")
+        Error::settings(
+            "the authorization server publishes no metadata; give its `authorize_url` and `token_url`",
+        )
     }))
 }
 
@@ -164,12 +169,18 @@ async fn first_described(
 async fn own_metadata(network: &Network, server: &Url, reach: Reach) -> Result<Metadata, Error> {
     let described = describe(network, &server.origin().ascii_serialization(), reach).await?;
     Ok(described.unwrap_or_else(|| {
-        Metadata::assumed(None, Some(at(server, "/authorize")), at(server, "/token"), Some(at(server, "/register")))
+        Metadata::assumed(
+            None,
+            Some(at(server, "/authorize")),
+            at(server, "/token"),
+            Some(at(server, "/register")),
+        )
     }))
 }
 
 async fn describe(network: &Network, issuer: &str, reach: Reach) -> Result<Option<Metadata>, Error> {
-    let url = Url::parse(issuer).map_err(|_| Error::untrusted("the server names an issuer that is not a URL"))?;
+    let url =
+        Url::parse(issuer).map_err(|_| Error::untrusted("the server names an issuer that is not a URL"))?;
     let path = path(&url);
     let candidates = vec![
         at(&url, &format!("/.well-known/oauth-authorization-server{path}")),
@@ -177,9 +188,12 @@ async fn describe(network: &Network, issuer: &str, reach: Reach) -> Result<Optio
         at(&url, &format!("{path}/.well-known/openid-configuration")),
     ];
     match first_found::<Metadata>(network, candidates, reach).await? {
-        Some(found) if !found.issuer.as_ref().is_some_and(|it| same_issuer(it, issuer)) => Err(Error::untrusted(
-            format!("the metadata at {} names another issuer than the one it was fetched for", host(&url)),
-        )),
+        Some(found) if !found.issuer.as_ref().is_some_and(|it| same_issuer(it, issuer)) => {
+            Err(Error::untrusted(format!(
+                "the metadata at {} names another issuer than the one it was fetched for",
+                host(&url)
+            )))
+        }
         found => Ok(found),
     }
 }
@@ -207,9 +221,11 @@ async fn first_found<T: DeserializeOwned>(
                     Err(_) => continue,
                 }
             }
-            Ok(response) if response.status().is_server_error() => {
-                Error::unavailable(format!("{} answered a request for metadata with {}", host(&url), response.status()))
-            }
+            Ok(response) if response.status().is_server_error() => Error::unavailable(format!(
+                "{} answered a request for metadata with {}",
+                host(&url),
+                response.status()
+            )),
             Ok(_) => continue,
             Err(error) => error,
         };
@@ -227,7 +243,8 @@ pub(crate) fn same_issuer(one: &str, other: &str) -> bool {
 fn covers(resource: &str, server: &Url) -> bool {
     Url::parse(resource).is_ok_and(|resource| {
         let rest = path(server).strip_prefix(path(&resource));
-        resource.origin() == server.origin() && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        resource.origin() == server.origin()
+            && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     })
 }
 

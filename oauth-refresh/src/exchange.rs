@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use http::{Response, StatusCode, header};
 use oauth2::{
-    AuthType, AuthorizationCode, ClientId, EndpointNotSet, EndpointSet, HttpRequest, HttpResponse,
-    PkceCodeVerifier, RefreshToken, RequestTokenError, TokenUrl,
+    AsyncHttpClient, AuthType, AuthorizationCode, ClientId, EndpointNotSet, EndpointSet, HttpRequest,
+    HttpResponse, PkceCodeVerifier, RefreshToken, RequestTokenError, TokenUrl,
     basic::{BasicClient, BasicErrorResponse, BasicTokenResponse},
 };
 use serde_json::{Value, json};
@@ -44,16 +45,21 @@ pub(crate) struct TokenEndpoint<'a> {
 macro_rules! exchange {
     ($endpoint:expr, $request:expr, $more:expr) => {{
         let parameters = $endpoint.parameters()?.into_iter().chain($more);
-        let request = parameters.fold($request, |request, (name, value)| request.add_extra_param(name, value));
-        let send = |request| async { tidy(&$endpoint.send(&$endpoint.issuer.token_url, request).await?) };
-        request.request_async(&send).await.map_err(unwrap_error)
+        let request =
+            parameters.fold($request, |request, (name, value)| request.add_extra_param(name, value));
+        request.request_async($endpoint).await.map_err(unwrap_error)
     }};
 }
 
 impl TokenEndpoint<'_> {
-    pub(crate) async fn refresh(&self, token: &RefreshToken, scope: Option<&str>) -> Result<BasicTokenResponse, Error> {
+    pub(crate) async fn refresh(
+        &self,
+        token: &RefreshToken,
+        scope: Option<&str>,
+    ) -> Result<BasicTokenResponse, Error> {
         let client = self.client();
-        match exchange!(self, client.exchange_refresh_token(token), scope.map(|it| ("scope", it.to_owned()))) {
+        match exchange!(self, client.exchange_refresh_token(token), scope.map(|it| ("scope", it.to_owned())))
+        {
             // Entra wants the scope, and Salesforce refuses it. A refused request spends nothing.
             Err(Error::Refused(refusal)) if scope.is_some() && refusal.is_about_scope() => {
                 exchange!(self, client.exchange_refresh_token(token), None)
@@ -83,11 +89,13 @@ impl TokenEndpoint<'_> {
         let token = grant.refresh.clone().map(Into::into).or(grant.access.clone().map(Into::into));
         let (Some(url), Some(token)) = (&self.issuer.revocation_url, token) else { return Ok(false) };
         // oauth2 refuses loopback here, so it gets a stand-in, and `send` the real URL.
-        let stand_in = oauth2::RevocationUrl::new("https://revocation.invalid".into()).expect("the URL is valid");
+        let stand_in =
+            oauth2::RevocationUrl::new("https://revocation.invalid".into()).expect("the URL is valid");
         let client = self.client().set_revocation_url(stand_in);
         let request = client.revoke_token(token).map_err(|error| Error::settings(error.to_string()))?;
-        let request = self.proof()?.into_iter().fold(request, |it, (name, value)| it.add_extra_param(name, value));
-        Ok(request.request_async(&|request| self.send(url, request)).await.is_ok())
+        let request =
+            self.proof()?.into_iter().fold(request, |it, (name, value)| it.add_extra_param(name, value));
+        Ok(request.request_async(&Revocation(self, url)).await.is_ok())
     }
 
     fn client(&self) -> Client {
@@ -107,7 +115,8 @@ impl TokenEndpoint<'_> {
 
     fn parameters(&self) -> Result<Parameters, Error> {
         let mut parameters = self.proof()?;
-        parameters.extend(self.settings.resource_or(&self.issuer.resource).map(|it| ("resource", it.to_owned())));
+        parameters
+            .extend(self.settings.resource_or(&self.issuer.resource).map(|it| ("resource", it.to_owned())));
         Ok(parameters)
     }
 
@@ -127,13 +136,33 @@ impl TokenEndpoint<'_> {
     }
 }
 
+impl<'c> AsyncHttpClient<'c> for TokenEndpoint<'_> {
+    type Error = Error;
+    type Future = BoxFuture<'c, Result<HttpResponse, Error>>;
+
+    fn call(&'c self, request: HttpRequest) -> Self::Future {
+        Box::pin(async { tidy(&self.send(&self.issuer.token_url, request).await?) })
+    }
+}
+
+struct Revocation<'a>(&'a TokenEndpoint<'a>, &'a Url);
+
+impl<'c> AsyncHttpClient<'c> for Revocation<'_> {
+    type Error = Error;
+    type Future = BoxFuture<'c, Result<HttpResponse, Error>>;
+
+    fn call(&'c self, request: HttpRequest) -> Self::Future {
+        Box::pin(self.0.send(self.1, request))
+    }
+}
+
 /// The body of a reply that reports no error. The error code decides, whatever the status.
 pub(crate) fn accepted(response: &HttpResponse, endpoint: &str) -> Result<Value, Error> {
     let status = response.status();
     let text = String::from_utf8_lossy(response.body());
     let body: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();
-    let is_outage =
-        status.is_server_error() || matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
+    let is_outage = status.is_server_error()
+        || matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
     let problem = match body["error"].as_str().filter(|code| !code.is_empty()) {
         Some(code) if PASSING.contains(&code) => format!("{endpoint} answered `{code}`"),
         Some(code) if code == "invalid_grant" || !is_outage => {

@@ -63,7 +63,8 @@ impl Grant {
     pub(crate) fn renewed(self, reply: &BasicTokenResponse, now: Timestamp) -> Self {
         let after = |wait: Duration| now.checked_add(wait).ok();
         let life = reply.expires_in();
-        let scope = reply.scopes().map(|scopes| scopes.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(" "));
+        let scope =
+            reply.scopes().map(|scopes| scopes.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(" "));
         Self {
             id: fastrand::u64(1..),
             access: Some(reply.access_token().clone()),
@@ -122,7 +123,8 @@ mod tests {
             (json!(u64::MAX), None, None),
         ] {
             let reply = json!({"access_token": "a", "token_type": "bearer", "expires_in": expires_in});
-            let grant = Grant::default().renewed(&serde_json::from_value(reply).unwrap(), Timestamp::UNIX_EPOCH);
+            let grant =
+                Grant::default().renewed(&serde_json::from_value(reply).unwrap(), Timestamp::UNIX_EPOCH);
             let seconds = [grant.renew_at, grant.expires_at].map(|at| at.map(Timestamp::as_second));
             assert_eq!(seconds, [renew_at, expires_at], "expires_in {expires_in}");
         }

@@ -115,7 +115,8 @@ impl Keeper {
 
     /// Stops refreshes for a while, since the token of the new grant `rejected` did no better.
     pub(crate) async fn distrust(self: &Arc<Self>, rejected: u64, problem: &'static str) {
-        let _ = timeout(SHORT_WAIT, self.in_turn(async move |mut turn| turn.pause(rejected, problem).await)).await;
+        let _ = timeout(SHORT_WAIT, self.in_turn(async move |mut turn| turn.pause(rejected, problem).await))
+            .await;
     }
 
     pub(crate) async fn unless_signing_in(&self, denial: Denial) -> Denial {

@@ -43,7 +43,12 @@ impl Network {
             .dns_resolver(addresses.clone())
             .build()
             .map_err(|error| failed("the HTTP client cannot be set up".into(), error))?;
-        Ok(Self { client, addresses, server: server.origin(), server_headers: settings.server_headers.clone() })
+        Ok(Self {
+            client,
+            addresses,
+            server: server.origin(),
+            server_headers: settings.server_headers.clone(),
+        })
     }
 
     /// How far in the metadata of this server may point. One that does not resolve counts as public.
@@ -89,11 +94,14 @@ impl Network {
                 request = request.headers(self.server_headers.clone());
             }
             let response = request.headers(headers.clone()).body(body.clone()).send().await;
-            let response = response.map_err(|error| failed(format!("{} cannot be reached", host(&url)), error))?;
+            let response =
+                response.map_err(|error| failed(format!("{} cannot be reached", host(&url)), error))?;
             let keeps_method =
                 matches!(response.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
             match location(&response) {
-                Some(next) if method == Method::GET || (keeps_method && next.origin() == url.origin()) => url = next,
+                Some(next) if method == Method::GET || (keeps_method && next.origin() == url.origin()) => {
+                    url = next
+                }
                 _ => return Ok(response),
             }
         }
@@ -151,7 +159,8 @@ impl Addresses {
         if let Some(known) = self.0.lock().get(name) {
             return known.clone();
         }
-        let found = tokio::net::lookup_host((name, 0)).await.into_iter().flatten().map(|it| it.ip()).collect();
+        let found =
+            tokio::net::lookup_host((name, 0)).await.into_iter().flatten().map(|it| it.ip()).collect();
         self.0.lock().entry(name.to_owned()).or_insert(found).clone()
     }
 }

@@ -68,7 +68,9 @@ pub(crate) fn require_secure(url: &Url) -> Result<(), Error> {
         return Ok(());
     }
     let (scheme, host) = (url.scheme(), url.host_str().unwrap_or_default());
-    Err(Error::untrusted(format!("{scheme}://{host} is neither HTTPS nor loopback, so it gets no credentials")))
+    Err(Error::untrusted(format!(
+        "{scheme}://{host} is neither HTTPS nor loopback, so it gets no credentials"
+    )))
 }
 
 #[cfg(test)]
@@ -78,10 +80,19 @@ mod tests {
     #[test]
     fn addresses_are_placed_however_they_are_spelt() {
         let table: [(Reach, &[&str]); 4] = [
-            (Reach::Public, &["203.0.113.7", "172.32.0.1", "100.128.0.1", "2001:db8::1", "64:ff9b::cb00:7107"]),
-            (Reach::Private, &["10.0.0.1", "172.16.0.1", "192.168.1.1", "100.64.0.1", "fd12::1", "::ffff:10.0.0.1"]),
+            (
+                Reach::Public,
+                &["203.0.113.7", "172.32.0.1", "100.128.0.1", "2001:db8::1", "64:ff9b::cb00:7107"],
+            ),
+            (
+                Reach::Private,
+                &["10.0.0.1", "172.16.0.1", "192.168.1.1", "100.64.0.1", "fd12::1", "::ffff:10.0.0.1"],
+            ),
             (Reach::Loopback, &["127.0.0.1", "127.9.9.9", "::1", "::ffff:127.0.0.1", "2002:7f00:1::"]),
-            (Reach::Anywhere, &["0.0.0.0", "169.254.1.1", "255.255.255.255", "::", "fe80::1", "64:ff9b::a9fe:101"]),
+            (
+                Reach::Anywhere,
+                &["0.0.0.0", "169.254.1.1", "255.255.255.255", "::", "fe80::1", "64:ff9b::a9fe:101"],
+            ),
         ];
         for (reach, addresses) in table {
             for address in addresses {

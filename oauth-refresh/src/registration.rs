@@ -25,8 +25,9 @@ pub(crate) struct Client {
 impl Client {
     /// The client that the settings name, if this authorization server would know it.
     pub(crate) fn configured(settings: &OAuth, metadata: &Metadata) -> Option<Self> {
-        let takes_documents =
-            metadata.client_id_metadata_document_supported.unwrap_or(metadata.registration_endpoint.is_none());
+        let takes_documents = metadata
+            .client_id_metadata_document_supported
+            .unwrap_or(metadata.registration_endpoint.is_none());
         let document = settings.client_metadata_url.as_ref().filter(|_| takes_documents);
         let id = settings.client_id.clone().or(document.map(Url::to_string))?;
         Some(Self { id, secret: None, auth: preferred_auth(metadata) })
@@ -70,19 +71,26 @@ impl Client {
             request["scope"] = scope.into();
         }
         let headers = HeaderMap::from_iter([(header::CONTENT_TYPE, JSON), (header::ACCEPT, JSON)]);
-        let response = network.send(Method::POST, endpoint, headers, request.to_string().into(), discovered.reach);
+        let response =
+            network.send(Method::POST, endpoint, headers, request.to_string().into(), discovered.reach);
         let response = read(response.await?).await?;
         if matches!(response.status().as_u16(), 401 | 403 | 404 | 405) {
-            return Err(unregistered(&format!("the server answered a registration with {}", response.status())));
+            return Err(unregistered(&format!(
+                "the server answered a registration with {}",
+                response.status()
+            )));
         }
         let reply = accepted(&response, "the registration endpoint")?;
-        let id = reply["client_id"].as_str().ok_or_else(|| unregistered("the registration gave no client id"))?;
+        let id =
+            reply["client_id"].as_str().ok_or_else(|| unregistered("the registration gave no client id"))?;
         let secret = reply["client_secret"].as_str().filter(|it| !it.is_empty());
         let (secret, auth) = match reply["token_endpoint_auth_method"].as_str() {
             Some("none") => (None, ClientAuth::Post),
             Some("client_secret_post") => (secret, ClientAuth::Post),
             Some("client_secret_basic") => (secret, ClientAuth::Basic),
-            _ if method == "none" && methods.as_ref().is_some_and(|it| it.len() == 1) => (None, ClientAuth::Post),
+            _ if method == "none" && methods.as_ref().is_some_and(|it| it.len() == 1) => {
+                (None, ClientAuth::Post)
+            }
             _ => (secret, preferred_auth(metadata)),
         };
         Ok(Self { id: id.to_owned(), secret: secret.map(|it| ClientSecret::new(it.to_owned())), auth })

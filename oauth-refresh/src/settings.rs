@@ -184,16 +184,25 @@ impl OAuth {
         let is_machine = self.flow == Flow::ClientCredentials;
         let has_client = self.client_id.is_some() || self.client_metadata_url.is_some();
         let faults = [
-            (self.client_secret.is_some() && self.private_key.is_some(), "give a client secret or a private key, not both"),
+            (
+                self.client_secret.is_some() && self.private_key.is_some(),
+                "give a client secret or a private key, not both",
+            ),
             (proves_itself && !has_client, "a client secret or private key needs a `client_id`"),
             (is_machine && !proves_itself, "client credentials need a client secret or a private key"),
             (is_machine && self.refresh_token.is_some(), "client credentials take no refresh token"),
-            (self.refresh_token.is_some() && !has_client, "a refresh token needs the `client_id` that it was issued to"),
+            (
+                self.refresh_token.is_some() && !has_client,
+                "a refresh token needs the `client_id` that it was issued to",
+            ),
             (
                 self.refresh_token.is_some() && self.token_url.is_none() && self.issuer.is_none(),
                 "a refresh token needs a `token_url` or an `issuer`, so that it goes nowhere else",
             ),
-            (self.authorize_url.is_some() && self.token_url.is_none(), "an `authorize_url` needs a `token_url`"),
+            (
+                self.authorize_url.is_some() && self.token_url.is_none(),
+                "an `authorize_url` needs a `token_url`",
+            ),
             (
                 self.access_token.as_ref().is_some_and(|it| Token::bearer(it.secret()).is_none()),
                 "the access token has characters that a header cannot carry",
@@ -203,12 +212,20 @@ impl OAuth {
             return Err(Error::settings(fault));
         }
         let issuer = self.issuer.as_deref().map(Url::parse).transpose();
-        let issuer = issuer.map_err(|error| Error::settings(format!("the `issuer` is not a URL: {error}")))?;
+        let issuer =
+            issuer.map_err(|error| Error::settings(format!("the `issuer` is not a URL: {error}")))?;
         let server = (is_machine || self.has_first_tokens()).then(|| server.clone());
-        [&server, &issuer, &self.authorize_url, &self.token_url, &self.redirect_url, &self.client_metadata_url]
-            .into_iter()
-            .flatten()
-            .try_for_each(require_secure)
+        [
+            &server,
+            &issuer,
+            &self.authorize_url,
+            &self.token_url,
+            &self.redirect_url,
+            &self.client_metadata_url,
+        ]
+        .into_iter()
+        .flatten()
+        .try_for_each(require_secure)
     }
 
     pub(crate) fn has_first_tokens(&self) -> bool {

@@ -107,7 +107,9 @@ impl Credentials {
         let keeper = self.keeper()?;
         let Keeper { server, settings, .. } = &**keeper;
         if settings.flow == Flow::ClientCredentials {
-            return Err(Error::settings("client credentials need no sign-in; for more scope, add to `scope`"));
+            return Err(Error::settings(
+                "client credentials need no sign-in; for more scope, add to `scope`",
+            ));
         }
         require_secure(server)?;
         let announcement = keeper.vault.announce_sign_in().await?;
@@ -155,7 +157,18 @@ impl Credentials {
 
         let names_itself = metadata.authorization_response_iss_parameter_supported == Some(true);
         let (keeper, issuer) = (keeper.clone(), Issuer::new(discovered, client));
-        Ok(PendingSignIn { keeper, network, issuer, names_itself, scope, url, state, verifier, callback, announcement })
+        Ok(PendingSignIn {
+            keeper,
+            network,
+            issuer,
+            names_itself,
+            scope,
+            url,
+            state,
+            verifier,
+            callback,
+            announcement,
+        })
     }
 
     /// Forgets the tokens, for every process on the store, and asks their issuer to revoke them.
@@ -177,7 +190,9 @@ impl Credentials {
     fn keeper(&self) -> Result<&Arc<Keeper>, Error> {
         match &self.0 {
             Source::OAuth(keeper) => Ok(keeper),
-            Source::Fixed(_) => Err(Error::settings("this server has a fixed bearer token, and so no sign-in")),
+            Source::Fixed(_) => {
+                Err(Error::settings("this server has a fixed bearer token, and so no sign-in"))
+            }
         }
     }
 }
@@ -202,7 +217,8 @@ async fn authorization_endpoint(network: &Network, discovered: &Discovered) -> R
 /// Each scope once, and `offline_access` where that brings a refresh token.
 fn union<'a>(scopes: impl Iterator<Item = &'a String>, discovered: &Discovered) -> Option<String> {
     let mut seen = HashSet::new();
-    let mut union: Vec<_> = scopes.flat_map(|it| it.split_whitespace()).filter(|it| seen.insert(*it)).collect();
+    let mut union: Vec<_> =
+        scopes.flat_map(|it| it.split_whitespace()).filter(|it| seen.insert(*it)).collect();
     if union.is_empty() {
         // Asking for nothing gets the default scopes, and asking for `offline_access` alone would not.
         return None;
@@ -239,8 +255,11 @@ impl PendingSignIn {
         let reply = endpoint.code(code, verifier, &callback.url).await?;
         let grant = Grant { asked: scope.clone(), scope, issuer: Some(issuer), ..Grant::default() };
         let grant = grant.renewed(&reply, Timestamp::now());
-        let signed_in =
-            SignedIn { scope: grant.scope.clone(), expires_at: grant.expires_at, renews: grant.refresh.is_some() };
+        let signed_in = SignedIn {
+            scope: grant.scope.clone(),
+            expires_at: grant.expires_at,
+            renews: grant.refresh.is_some(),
+        };
         keeper.in_turn(async move |mut turn| turn.replace(Some(grant)).await).await?;
         keeper.vault.end_sign_in(announcement).await?;
         Ok(signed_in)
@@ -257,12 +276,15 @@ impl PendingSignIn {
             (None, _) => !self.names_itself,
         };
         if !is_genuine {
-            return Err(Error::untrusted("the redirect does not name the issuer that the sign-in began with"));
+            return Err(Error::untrusted(
+                "the redirect does not name the issuer that the sign-in began with",
+            ));
         }
         if let Some(error) = parameter(redirect, "error") {
             return Err(Refusal::new(&error, parameter(redirect, "error_description").as_deref()).into());
         }
-        let code = parameter(redirect, "code").ok_or_else(|| Error::untrusted("the redirect holds no code"))?;
+        let code =
+            parameter(redirect, "code").ok_or_else(|| Error::untrusted("the redirect holds no code"))?;
         Ok(AuthorizationCode::new(code))
     }
 }

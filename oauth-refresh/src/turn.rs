@@ -68,7 +68,9 @@ impl Turn {
         // What needs no refresh needs no lock. A store that fails here fails again below.
         let synced = self.sync().await;
         if !self.keeper.can_renew(&self.keeper.grant()) {
-            synced.map_err(|error| self.keeper.remedy.for_token(Code::InvalidToken, &Error::from(error).to_string()))?;
+            synced.map_err(|error| {
+                self.keeper.remedy.for_token(Code::InvalidToken, &Error::from(error).to_string())
+            })?;
         }
         if let Some(outcome) = self.without_refresh(spent) {
             return outcome;
@@ -141,7 +143,9 @@ impl Turn {
         let grant = self.keeper.grant();
         let problem = match grant.pause(&self.keeper.settings) {
             _ if !self.keeper.can_renew(&grant) && grant.access.is_none() => "the server wants a sign-in",
-            _ if !self.keeper.can_renew(&grant) => "the server rejects the token, and there is no refresh token",
+            _ if !self.keeper.can_renew(&grant) => {
+                "the server rejects the token, and there is no refresh token"
+            }
             Some(pause) => &pause.cause,
             None => {
                 let (_, denial) = self.state.outage.as_ref().filter(|(until, _)| Instant::now() < *until)?;
@@ -181,7 +185,9 @@ impl Turn {
 
     fn outage(&mut self, error: &Error) -> Denial {
         let wait = match error {
-            Error::Unavailable { retry_after: Some(asked), .. } => (*asked).clamp(OUTAGE_PAUSE, LONGEST_OUTAGE_PAUSE),
+            Error::Unavailable { retry_after: Some(asked), .. } => {
+                (*asked).clamp(OUTAGE_PAUSE, LONGEST_OUTAGE_PAUSE)
+            }
             _ => OUTAGE_PAUSE,
         };
         let denial = Denial::outage(error, wait);
@@ -211,7 +217,9 @@ async fn obtain(keeper: &Keeper, mut grant: Grant) -> Result<Grant, Error> {
     let endpoint = TokenEndpoint { network, issuer: &issuer, settings };
     let configured = settings.scope.as_deref();
     let reply = match (settings.flow, &grant.refresh) {
-        (Flow::AuthorizationCode, Some(token)) => endpoint.refresh(token, grant.scope.as_deref().or(configured)).await?,
+        (Flow::AuthorizationCode, Some(token)) => {
+            endpoint.refresh(token, grant.scope.as_deref().or(configured)).await?
+        }
         _ => endpoint.client_credentials(configured.or(grant.asked.as_deref())).await?,
     };
     Ok(Grant { issuer: Some(issuer), ..grant }.renewed(&reply, Timestamp::now()))
