@@ -14,11 +14,12 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use surecall_health_core::Timestamp;
 
 use crate::{
     error::{LedgerError, Result},
     job::Job,
-    sql::{Connection, Tx},
+    sql::{Access, Connection, Tx},
     store::Store,
 };
 
@@ -67,12 +68,25 @@ impl Worker {
     fn commit(&mut self, group: &mut [Box<dyn Job>]) -> Result<Vec<Result<()>>> {
         let Some(access) = group.iter().map(|job| job.access()).max() else { return Ok(Vec::new()) };
         // A failure drops the connection, which rolls back. The next group starts with a new one.
-        let mut connection = self.connection.take().map_or_else(|| self.store.connect(), Ok)?;
-        let mut tx = Tx::begin(&mut *connection, &self.store.me, access)?;
+        let (mut connection, now) = self.begin(access)?;
+        let mut tx = Tx::begun(&mut *connection, &self.store.me, now);
         let outcomes = group.iter_mut().map(|job| tx.nested(|tx| job.run(tx))).collect::<Result<_>>()?;
         tx.commit()?;
         self.connection = Some(connection);
         Ok(outcomes)
+    }
+
+    fn begin(&mut self, access: Access) -> Result<(Box<dyn Connection>, Timestamp)> {
+        if let Some(mut connection) = self.connection.take() {
+            match connection.begin(access) {
+                // The server may have come and gone while this connection was idle.
+                Err(LedgerError::Unreachable(_)) => {}
+                begun => return Ok((connection, begun?)),
+            }
+        }
+        let mut connection = self.store.connect()?;
+        let now = connection.begin(access)?;
+        Ok((connection, now))
     }
 }
 

@@ -8,6 +8,7 @@ use crate::{
     error::{LedgerError, Result},
     job::{self, Job},
     lane::{Lane, Worker},
+    retention::{Pruner, Retention},
     sql::{Access, Connection, Tx},
     store::{Place, Store},
 };
@@ -27,6 +28,7 @@ struct Inner {
     /// Long queries have a connection of their own, so that no write waits for a report.
     queries: Option<Lane>,
     store: Arc<Store>,
+    pruner: Arc<Pruner>,
 }
 
 impl Ledger {
@@ -34,8 +36,9 @@ impl Ledger {
     ///
     /// It starts no thread, and its clock follows tokio's when a test advances that.
     pub fn memory() -> Self {
-        let store = Arc::new(Store::new(Place::Memory));
-        Self(Arc::new(Inner { journal: Lane::inline(Worker::new(&store, None)), queries: None, store }))
+        let store = Arc::new(Store::new(Place::Memory(Default::default())));
+        let journal = Lane::inline(Worker::new(&store, None));
+        Self(Arc::new(Inner { journal, queries: None, store, pruner: Arc::default() }))
     }
 
     /// Opens the SQLite state in `folder`, and creates it for its owner alone if it is not there.
@@ -60,11 +63,26 @@ impl Ledger {
         Self::threaded(Store::new(Place::parse(location)), None)
     }
 
+    /// Like [`lazy`](Self::lazy) for a `postgres://` URL, with a key that is not from the environment.
+    /// Without a key, the state keeps no credentials.
+    #[cfg(feature = "postgres")]
+    pub fn postgres(url: &str, key: Option<crate::StateKey>) -> Self {
+        Self::threaded(Store::new(Place::postgres(url, key)), None)
+    }
+
     fn threaded(store: Store, connection: Option<Box<dyn Connection>>) -> Self {
         let store = Arc::new(store);
         let journal = Lane::threaded(Worker::new(&store, connection), GROUP_SIZE);
         let queries = Some(Lane::threaded(Worker::new(&store, None), 1));
-        Self(Arc::new(Inner { journal, queries, store }))
+        Self(Arc::new(Inner { journal, queries, store, pruner: Arc::default() }))
+    }
+
+    /// From now on, deletes what has aged out, in small batches between other writes.
+    ///
+    /// Until this is called the handle deletes nothing, so a tool that only looks at a state cannot
+    /// shorten the retention that its agents have chosen.
+    pub fn retain(&self, retention: Retention) {
+        self.0.pruner.start(retention);
     }
 
     /// The key for digests of arguments: random, and the same for all who share this state.
@@ -117,7 +135,12 @@ impl Ledger {
     }
 
     pub(crate) fn submit(&self, job: Box<dyn Job>) {
+        let writes = job.access() != Access::Read;
         self.0.journal.submit(job);
+        // The state grows only by writes, so they can drive the pruning, with no timer or task.
+        if writes && let Some(pruning) = self.0.pruner.due() {
+            self.0.journal.submit(pruning);
+        }
     }
 
     pub(crate) fn store(&self) -> &Store {

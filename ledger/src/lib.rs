@@ -15,6 +15,9 @@
 #![allow(dead_code)]
 
 pub mod approvals;
+#[cfg(feature = "postgres")]
+mod copy;
+mod credentials;
 mod error;
 pub mod events;
 mod id;
@@ -22,6 +25,9 @@ mod job;
 mod journal;
 mod lane;
 mod ledger;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod retention;
 mod schema;
 mod sql;
 mod sqlite;
@@ -29,6 +35,11 @@ mod store;
 #[cfg(test)]
 mod testing;
 
+#[cfg(feature = "postgres")]
+pub use copy::{Copied, copy};
 pub use error::{Cause, LedgerError};
 pub use id::new_id;
 pub use ledger::Ledger;
+#[cfg(feature = "postgres")]
+pub use postgres::StateKey;
+pub use retention::Retention;

@@ -16,7 +16,14 @@ use crate::{
 pub(crate) type Migration = &'static [&'static str];
 
 /// Format `n` is what the first `n` of these make. One that has been released never changes.
-pub(crate) const MIGRATIONS: &[Migration] = &[&[journal::SCHEMA, events::SCHEMA, approvals::SCHEMA]];
+pub(crate) const MIGRATIONS: &[Migration] = &[&[journal::SCHEMA, events::SCHEMA, approvals::SCHEMA, SHARED]];
+
+/// What a database server needs for the jobs that files and their locks do in a state folder.
+const SHARED: &str = "
+CREATE TABLE credentials (name TEXT PRIMARY KEY, sealed BYTEA NOT NULL);
+CREATE TABLE credential_locks (name TEXT PRIMARY KEY, owner TEXT NOT NULL, ticket TEXT NOT NULL);
+CREATE TABLE leases (owner TEXT PRIMARY KEY, renewed_at BIGINT NOT NULL);
+";
 
 /// The one table that every release can read. It has one row.
 const HEADER: &str = "CREATE TABLE surecall_state (format BIGINT NOT NULL, digest_key BYTEA NOT NULL)";

@@ -39,8 +39,10 @@ pub(crate) trait Connection: Send {
     /// Starts a transaction, and reads the store's clock once it has its turn.
     fn begin(&mut self, access: Access) -> Result<Timestamp>;
 
-    /// Runs one of the fixed statements that end or nest a transaction.
-    fn control(&mut self, sql: &'static str) -> Result<()>;
+    fn commit(&mut self) -> Result<()>;
+
+    /// Runs a statement on a savepoint. The store may put it off until the next statement.
+    fn savepoint(&mut self, sql: &'static str) -> Result<()>;
 
     /// Runs statements that take no parameters, without caching them.
     fn script(&mut self, sql: &str) -> Result<()>;
@@ -68,24 +70,29 @@ pub(crate) struct Tx<'a> {
 impl<'a> Tx<'a> {
     pub(crate) fn begin(connection: &'a mut dyn Connection, me: &'a Owner, access: Access) -> Result<Self> {
         let now = connection.begin(access)?;
-        Ok(Self { connection, me, now })
+        Ok(Self::begun(connection, me, now))
+    }
+
+    /// The transaction that [`Connection::begin`] started at `now`.
+    pub(crate) fn begun(connection: &'a mut dyn Connection, me: &'a Owner, now: Timestamp) -> Self {
+        Self { connection, me, now }
     }
 
     pub(crate) fn commit(self) -> Result<()> {
-        self.connection.control("COMMIT")
+        self.connection.commit()
     }
 
     /// Runs `work`, and undoes only that if it fails. The outer error ends the whole transaction.
     pub(crate) fn nested<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<Result<T>> {
-        self.connection.control("SAVEPOINT job")?;
+        self.connection.savepoint("SAVEPOINT job")?;
         let result = match work(self) {
             Err(error) if error.is_outage() => return Err(error),
             result => result,
         };
         if result.is_err() {
-            self.connection.control("ROLLBACK TO job")?;
+            self.connection.savepoint("ROLLBACK TO job")?;
         }
-        self.connection.control("RELEASE job")?;
+        self.connection.savepoint("RELEASE job")?;
         Ok(result)
     }
 

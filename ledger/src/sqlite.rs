@@ -11,7 +11,7 @@ use std::{
 use rusqlite::{ErrorCode, Statement, types::ValueRef};
 use surecall_health_core::{Timestamp, operation::Owner};
 
-pub(crate) use self::folder::Folder;
+pub(crate) use self::folder::{Folder, private_file};
 use crate::{
     error::{LedgerError, Result},
     sql::{Access, Columns, Connection, Dialect, Param, Row, Value, Visit},
@@ -102,11 +102,15 @@ impl Connection for Sqlite {
             self.script(if syncs { "PRAGMA synchronous = FULL" } else { "PRAGMA synchronous = NORMAL" })?;
             self.syncs = syncs;
         }
-        self.control(if access == Access::Read { "BEGIN" } else { "BEGIN IMMEDIATE" })?;
+        self.execute(if access == Access::Read { "BEGIN" } else { "BEGIN IMMEDIATE" }, &[])?;
         Ok(self.now())
     }
 
-    fn control(&mut self, sql: &'static str) -> Result<()> {
+    fn commit(&mut self) -> Result<()> {
+        self.execute("COMMIT", &[]).map(drop)
+    }
+
+    fn savepoint(&mut self, sql: &'static str) -> Result<()> {
         self.execute(sql, &[]).map(drop)
     }
 

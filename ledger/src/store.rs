@@ -7,7 +7,10 @@ use std::{
 };
 
 use surecall_health_core::{DigestKey, operation::Owner};
+use surecall_oauth_refresh::MemoryStore;
 
+#[cfg(feature = "postgres")]
+use crate::postgres::{Database, Postgres, StateKey};
 use crate::{
     error::{LedgerError, Result},
     new_id, schema,
@@ -19,8 +22,10 @@ use crate::{
 pub(crate) const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(crate) enum Place {
-    Memory,
+    Memory(MemoryStore),
     Folder(Arc<Folder>),
+    #[cfg(feature = "postgres")]
+    Postgres(Arc<Database>),
     /// Named by a setting that cannot work.
     Nowhere(LedgerError),
 }
@@ -30,10 +35,23 @@ impl Place {
         Self::Folder(Arc::new(Folder::new(path)))
     }
 
+    #[cfg(feature = "postgres")]
+    pub(crate) fn postgres(url: &str, key: Option<StateKey>) -> Self {
+        Database::new(url, key).map_or_else(Self::Nowhere, |database| Self::Postgres(Arc::new(database)))
+    }
+
     /// A folder, or the URL of a database.
     pub(crate) fn parse(location: &str) -> Self {
         match location.split_once("://") {
             None => Self::folder(location.as_ref()),
+            #[cfg(feature = "postgres")]
+            Some(("postgres" | "postgresql", _)) => {
+                StateKey::from_env().map_or_else(Self::Nowhere, |key| Self::postgres(location, key))
+            }
+            #[cfg(not(feature = "postgres"))]
+            Some(("postgres" | "postgresql", _)) => {
+                Self::Nowhere(LedgerError::Setting("a Postgres state needs the `postgres` feature"))
+            }
             Some(_) => Self::Nowhere(LedgerError::Setting("`state` must be a folder or a postgres:// URL")),
         }
     }
@@ -54,8 +72,10 @@ impl Store {
     /// A connection to the state, in this release's format.
     pub(crate) fn connect(&self) -> Result<Box<dyn Connection>> {
         let mut connection: Box<dyn Connection> = match &self.place {
-            Place::Memory => Box::new(Sqlite::in_memory()?),
+            Place::Memory(_) => Box::new(Sqlite::in_memory()?),
             Place::Folder(folder) => Box::new(Sqlite::open(folder)?),
+            #[cfg(feature = "postgres")]
+            Place::Postgres(database) => Box::new(Postgres::connect(database)?),
             Place::Nowhere(error) => return Err(error.clone()),
         };
         let key = schema::prepare(&mut *connection, &self.me, schema::MIGRATIONS)?;

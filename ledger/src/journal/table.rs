@@ -59,6 +59,14 @@ pub(super) fn mark_heard(tx: &mut Tx<'_>, id: &str) -> Result<()> {
     tx.execute("UPDATE operations SET heard = 1 WHERE id = ?1", &[&id]).map(drop)
 }
 
+/// Deletes up to `batch` operations that have held nothing since `before`.
+pub(crate) fn prune(tx: &mut Tx<'_>, before: Timestamp, batch: u64) -> Result<u64> {
+    let sql = "
+        DELETE FROM operations
+        WHERE seq IN (SELECT seq FROM operations WHERE idle_from < ?1 ORDER BY idle_from LIMIT ?2)";
+    tx.execute(sql, &[&before, &batch])
+}
+
 fn load(tx: &mut Tx<'_>, sql: &str, params: &[&dyn Param]) -> Result<Vec<Operation>> {
     let mut operations = tx.all(sql, params, read)?;
     for operation in &mut operations {

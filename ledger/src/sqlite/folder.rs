@@ -12,7 +12,10 @@ use std::{
 
 use surecall_health_core::operation::Owner;
 
+use crate::credentials::Files;
+
 const DATABASE: &str = "ledger.db";
+const CREDENTIALS: &str = "credentials";
 const OWNERS: &str = "owners";
 
 pub(crate) struct Folder {
@@ -76,6 +79,23 @@ impl Folder {
         is_locked(&self.owner_file(owner))
     }
 
+    /// Whether there is a state here at all.
+    #[cfg(feature = "postgres")]
+    pub(crate) fn exists(&self) -> io::Result<bool> {
+        self.path.join(DATABASE).try_exists()
+    }
+
+    /// Whether any process that has begun a write here is still alive.
+    #[cfg(feature = "postgres")]
+    pub(crate) fn is_in_use(&self) -> bool {
+        let owners = fs::read_dir(self.path.join(OWNERS)).into_iter().flatten().flatten();
+        owners.map(|entry| is_locked(&entry.path())).any(|locked| locked.unwrap_or(true))
+    }
+
+    pub(crate) fn credentials(&self) -> Files {
+        Files::new(self.path.join(CREDENTIALS))
+    }
+
     fn owner_file(&self, owner: &Owner) -> PathBuf {
         self.path.join(OWNERS).join(&owner.0)
     }
@@ -91,7 +111,7 @@ fn is_locked(path: &Path) -> io::Result<bool> {
 }
 
 /// Opens a file, creating it and its folders for their owner alone.
-fn private_file(path: &Path) -> io::Result<File> {
+pub(crate) fn private_file(path: &Path) -> io::Result<File> {
     let (mut folders, mut file) = (DirBuilder::new(), OpenOptions::new());
     #[cfg(unix)]
     {

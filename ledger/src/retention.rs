@@ -1,0 +1,92 @@
+//! Deletes what has aged out, a little at a time.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use surecall_health_core::Timestamp;
+use tokio::time::Instant;
+
+use crate::{
+    approvals,
+    error::Result,
+    events,
+    job::Job,
+    journal,
+    sql::{Access, Tx},
+};
+
+/// The most rows of each kind that one commit deletes, which bounds what a write waits for.
+const BATCH: u64 = 1000;
+
+/// The pause after a round that found nothing more to delete.
+const PAUSE: Duration = Duration::from_secs(10);
+
+/// How much history a state keeps. Operations in doubt, and named ones that took effect, stay for good.
+///
+/// ```
+/// # use surecall_ledger::{Ledger, Retention};
+/// Ledger::memory().retain(Retention { max_events: 10_000, ..Retention::default() });
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Retention {
+    /// How long events, and operations and approvals that have ended, are kept. The default is 30 days.
+    pub age: Duration,
+    /// The most events that are kept, however young. The default is two million.
+    pub max_events: u64,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { age: Duration::from_secs(30 * 24 * 3600), max_events: 2_000_000 }
+    }
+}
+
+/// Knows when the next round of pruning is due.
+#[derive(Default)]
+pub(crate) struct Pruner(Mutex<Option<(Retention, Instant)>>);
+
+impl Pruner {
+    pub(crate) fn start(&self, retention: Retention) {
+        *self.0.lock() = Some((retention, Instant::now()));
+    }
+
+    /// A round of pruning, unless one began a moment ago or is still under way.
+    pub(crate) fn due(self: &Arc<Self>) -> Option<Box<dyn Job>> {
+        let mut next = self.0.lock();
+        let (retention, due) = next.as_mut().filter(|(_, due)| *due <= Instant::now())?;
+        *due = Instant::now() + PAUSE;
+        Some(Box::new(Round { pruner: self.clone(), retention: *retention, deleted: 0 }))
+    }
+}
+
+/// Deletes one batch with each commit, until nothing is left to delete.
+struct Round {
+    pruner: Arc<Pruner>,
+    retention: Retention,
+    deleted: u64,
+}
+
+impl Job for Round {
+    fn access(&self) -> Access {
+        Access::Write
+    }
+
+    fn run(&mut self, tx: &mut Tx<'_>) -> Result<()> {
+        let before = tx.now().checked_sub(self.retention.age).unwrap_or(Timestamp::MIN);
+        self.deleted = journal::prune(tx, before, BATCH)?
+            + events::prune(tx, before, self.retention.max_events, BATCH)?
+            + approvals::prune(tx, before, BATCH)?;
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>, outcome: Result<()>) -> Option<Box<dyn Job>> {
+        if let Err(error) = outcome {
+            tracing::debug!(%error, "old records were not deleted");
+            return None;
+        }
+        if let Some((_, due)) = self.pruner.0.lock().as_mut() {
+            *due = Instant::now() + PAUSE;
+        }
+        (self.deleted >= BATCH).then_some(self)
+    }
+}
