@@ -6,6 +6,7 @@ use surecall_health_core::DigestKey;
 
 use crate::{
     error::{LedgerError, Result},
+    events,
     job::{self, Job},
     lane::{Lane, Worker},
     retention::{Pruner, Retention},
@@ -29,16 +30,20 @@ struct Inner {
     queries: Option<Lane>,
     store: Arc<Store>,
     pruner: Arc<Pruner>,
+    events: events::Buffer,
 }
 
 impl Ledger {
     /// A state that ends with the process, so **a crash forgets which writes were sent**.
     ///
-    /// It starts no thread, and its clock follows tokio's when a test advances that.
+    /// It keeps 100,000 events at most. It starts no thread, and its clock
+    /// follows tokio's when a test advances that.
     pub fn memory() -> Self {
         let store = Arc::new(Store::new(Place::Memory(Default::default())));
         let journal = Lane::inline(Worker::new(&store, None));
-        Self(Arc::new(Inner { journal, queries: None, store, pruner: Arc::default() }))
+        let ledger = Self::new(store, journal, None);
+        ledger.retain(Retention { max_events: 100_000, ..Retention::default() });
+        ledger
     }
 
     /// Opens the SQLite state in `folder`, and creates it for its owner alone if it is not there.
@@ -74,12 +79,22 @@ impl Ledger {
         let store = Arc::new(store);
         let journal = Lane::threaded(Worker::new(&store, connection), GROUP_SIZE);
         let queries = Some(Lane::threaded(Worker::new(&store, None), 1));
-        Self(Arc::new(Inner { journal, queries, store, pruner: Arc::default() }))
+        Self::new(store, journal, queries)
+    }
+
+    fn new(store: Arc<Store>, journal: Lane, queries: Option<Lane>) -> Self {
+        Self(Arc::new(Inner {
+            journal,
+            queries,
+            store,
+            pruner: Arc::default(),
+            events: events::Buffer::default(),
+        }))
     }
 
     /// From now on, deletes what has aged out, in small batches between other writes.
     ///
-    /// Until this is called the handle deletes nothing, so a tool that only looks at a state cannot
+    /// Until this is called a durable ledger deletes nothing, so a tool that only looks at a state cannot
     /// shorten the retention that its agents have chosen.
     pub fn retain(&self, retention: Retention) {
         self.0.pruner.start(retention);
@@ -101,6 +116,7 @@ impl Ledger {
 
     /// Waits until all that has been queued is committed, or has failed. Call it before the process exits.
     pub async fn flush(&self) {
+        self.write_events();
         if self.0.journal.is_started() {
             // Each job has told its own caller of any failure.
             let _ = self.transact(Access::Read, |_| Ok(())).await;
@@ -141,6 +157,10 @@ impl Ledger {
         if writes && let Some(pruning) = self.0.pruner.due() {
             self.0.journal.submit(pruning);
         }
+    }
+
+    pub(crate) fn event_buffer(&self) -> &events::Buffer {
+        &self.0.events
     }
 
     pub(crate) fn store(&self) -> &Store {

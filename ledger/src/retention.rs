@@ -31,13 +31,13 @@ const PAUSE: Duration = Duration::from_secs(10);
 pub struct Retention {
     /// How long events, and operations and approvals that have ended, are kept. The default is 30 days.
     pub age: Duration,
-    /// The most events that are kept, however young. The default is two million.
+    /// The most events that are kept, however young. The default is ten million.
     pub max_events: u64,
 }
 
 impl Default for Retention {
     fn default() -> Self {
-        Self { age: Duration::from_secs(30 * 24 * 3600), max_events: 2_000_000 }
+        Self { age: Duration::from_secs(30 * 24 * 3600), max_events: 10_000_000 }
     }
 }
 
