@@ -66,6 +66,16 @@ impl Incident {
         self.state != State::Cleared || at < self.changed_at || (self.is_flapping() && self.is_live(at))
     }
 
+    /// Whether `event` is one of the attempts that met it.
+    pub fn includes(&self, event: &Event) -> bool {
+        let paused_by_it = |cause: &Cause| {
+            cause.code == Code::CircuitOpen
+                && (&cause.server, cause.layer) == (&self.cause.server, self.cause.layer)
+        };
+        (self.opened_at..=self.evidence_time).contains(&event.at)
+            && Cause::of(event).is_some_and(|cause| cause == self.cause || paused_by_it(&cause))
+    }
+
     /// Counts an event of its cause. A wait is stuck after `patience`.
     pub(super) fn count(&mut self, event: &Event, patience: Duration) {
         let outcome = &event.outcome;
@@ -83,10 +93,12 @@ impl Incident {
         }
 
         // Processes write in batches, so an event can arrive after a newer one. It then only counts.
-        if event.at < self.changed_at.max(self.evidence_time) && self.state != State::Waiting {
+        self.opened_at = self.opened_at.min(event.at);
+        self.evidence_time = self.evidence_time.max(event.at);
+        let outdated = event.at < self.changed_at.max(self.evidence_time);
+        if outdated && !matches!(self.state, State::Waiting | State::Stuck) {
             return;
         }
-        self.evidence_time = self.evidence_time.max(event.at);
         if self.cause.code.is_waiting() {
             let deadline = after(event.at, patience);
             self.deadlines.entry(self.wait_of(event)).or_insert(deadline);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Incident;
+use super::{Incident, News};
 use crate::Code;
 
 impl Incident {
@@ -24,6 +24,19 @@ impl Incident {
             impact += &format!(", {} in doubt", self.operations.len());
         }
         impact
+    }
+
+    /// The `news` of it, as a message to a person.
+    pub fn announce(&self, news: News) -> String {
+        let headline = format!(
+            "Incident {} {}: {self}.",
+            self.id,
+            if news == News::Stuck { "is stuck" } else { news.as_str() }
+        );
+        if news == News::Cleared {
+            return headline;
+        }
+        format!("{headline} The {} must {}.", self.authority.as_str().replace('_', " "), self.action())
     }
 
     /// What its [`authority`](Self::authority) must do.
