@@ -145,7 +145,6 @@ impl Event {
 
 /// An event in its place in the chain.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Entry {
     /// Its place, counted from 1.
     pub id: u64,

@@ -8,7 +8,6 @@ use crate::{Proposal, Request, State, audit::Kind};
 
 /// What a gated call brings to the journal, which settles it in the transaction that records the intent.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Claim {
     /// It may run under a grant for this proposal.
     Propose {

@@ -241,6 +241,9 @@ impl Request {
     }
 }
 
+/// Whole milliseconds, since a store that rounded a deadline down would find it due too early.
 fn after(start: Timestamp, wait: Duration) -> Timestamp {
+    const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+    let wait = Duration::from_millis(wait.min(CENTURY).as_millis() as u64);
     start.checked_add(wait).unwrap_or(Timestamp::MAX)
 }

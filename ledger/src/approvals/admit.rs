@@ -1,0 +1,86 @@
+//! The gate's part of the journal's transaction.
+
+use surecall_approvals::{Claim, Proposal, Request, Standing};
+use surecall_health_core::{
+    Effect, Timestamp, Verdict,
+    operation::{Admission, Mode, Operation},
+};
+
+use super::table;
+use crate::{error::Result, new_id, sql::Tx};
+
+/// Decides whether `operation`, which the journal would run, has its grant.
+pub(crate) fn claim(
+    tx: &mut Tx<'_>,
+    claim: &Claim,
+    mut operation: Box<Operation>,
+    mode: Mode,
+    now: Timestamp,
+) -> Result<Admission> {
+    let covered = match (claim, &operation.approval) {
+        (Claim::Propose { proposal, .. }, Some(id)) => {
+            table::find(tx, id)?.is_some_and(|first| first.still_covers(proposal))
+        }
+        _ => false,
+    };
+    match mode {
+        Mode::LookOnly | Mode::LookAgain => return Ok(Admission::Run(operation, mode)),
+        Mode::Continue | Mode::Reconcile if covered => return Ok(Admission::Run(operation, mode)),
+        // Nobody is asked to approve what may be a duplicate.
+        Mode::Reconcile => return Ok(Admission::Run(operation, Mode::LookOnly)),
+        Mode::New | Mode::Continue => {}
+    }
+    let grant = match claim {
+        Claim::Propose { proposal, awaited } => {
+            take_grant(tx, proposal, awaited.as_deref(), operation.id(), now)?
+        }
+        Claim::Blocked(verdict) => Taken::Held(Verdict::clone(verdict).into()),
+    };
+    Ok(match grant {
+        Taken::Grant(id) => {
+            operation.approval = Some(id);
+            Admission::Run(operation, mode)
+        }
+        Taken::Held(mut verdict) => {
+            // Holding a call back does not end the doubt about its earlier attempts.
+            verdict.effect = operation.verdict.map_or(Effect::None, |earlier| earlier.effect);
+            Admission::Hold(*verdict)
+        }
+    })
+}
+
+enum Taken {
+    Grant(String),
+    Held(Box<Verdict>),
+}
+
+fn take_grant(
+    tx: &mut Tx<'_>,
+    proposal: &Proposal,
+    awaited: Option<&str>,
+    operation: &str,
+    now: Timestamp,
+) -> Result<Taken> {
+    let mut last = table::newest(tx, proposal.subject)?;
+    if let Some(request) = &mut last {
+        let standing = request.claim(proposal, operation, now);
+        table::save(tx, request)?;
+        let was_awaited = awaited == Some(&request.id) && request.denial.is_some();
+        match standing {
+            Standing::Granted => return Ok(Taken::Grant(request.id.clone())),
+            Standing::Closed if !was_awaited => {}
+            _ => return Ok(Taken::Held(request.verdict().into())),
+        }
+    }
+
+    table::advance_due(tx)?;
+    if let Some(refusal) = proposal.refusal(table::count_pending(tx, &proposal.asked.agent)?) {
+        return Ok(Taken::Held(refusal.into()));
+    }
+    // A call that is sent back to review is compared with its own earlier request.
+    let sent_back = last.filter(|last| last.state == surecall_approvals::State::Superseded);
+    let last = if sent_back.is_some() { sent_back } else { table::newest_for_tool(tx, &proposal.asked)? };
+    let mut request = Request::new(new_id(), proposal.clone(), last.as_ref(), now);
+    table::save(tx, &mut request)?;
+    Ok(Taken::Held(request.verdict().into()))
+}
