@@ -4,7 +4,7 @@ use surecall_approvals::{Asked, Request, State};
 use surecall_health_core::{Digest, Timestamp};
 
 use super::{Filter, chain};
-use crate::{error::Result, sql::Tx};
+use crate::{error::Result, events, sql::Tx};
 
 pub(super) fn find(tx: &mut Tx<'_>, id: &str) -> Result<Option<Request>> {
     tx.one("SELECT body FROM approvals WHERE id = ?1", &[&id], |row| row.json(0))
@@ -57,7 +57,12 @@ pub(super) fn advance_due(tx: &mut Tx<'_>) -> Result<()> {
 }
 
 pub(super) fn save(tx: &mut Tx<'_>, request: &mut Request) -> Result<()> {
-    chain::append(tx, request.take_events())?;
+    let events = request.take_events();
+    let moved = events.iter().any(|event| event.operation.is_none());
+    if request.state != State::Pending && moved {
+        events::wait_ended(tx, &request.id)?;
+    }
+    chain::append(tx, events)?;
     let Request { id, state, made_at, due_at, proposal, .. } = &*request;
     let Asked { agent, server, tool, .. } = &proposal.asked;
     let (needs_notice, awaits_review) = (request.needs_notice(), request.awaits_review());
