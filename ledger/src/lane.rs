@@ -70,6 +70,9 @@ impl Worker {
         // A failure drops the connection, which rolls back. The next group starts with a new one.
         let (mut connection, now) = self.begin(access)?;
         let mut tx = Tx::begun(&mut *connection, &self.store.me, now);
+        if access != Access::Read {
+            self.store.confirm(&mut tx)?;
+        }
         let outcomes = group.iter_mut().map(|job| tx.nested(|tx| job.run(tx))).collect::<Result<_>>()?;
         tx.commit()?;
         self.connection = Some(connection);

@@ -1,5 +1,8 @@
 //! Deletes what has aged out, a little at a time.
 
+#[cfg(test)]
+mod tests;
+
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;

@@ -1,5 +1,8 @@
 //! The state's format, and the way from each one to the next.
 
+#[cfg(test)]
+mod tests;
+
 use std::io;
 
 use surecall_health_core::operation::Owner;
@@ -55,6 +58,14 @@ pub(crate) fn prepare(connection: &mut dyn Connection, me: &Owner, all: &[Migrat
     Ok(key)
 }
 
+/// Fails if a later release, or a copy, has changed the state under a connection that was open.
+pub(crate) fn confirm(tx: &mut Tx<'_>, key: Option<&[u8; 32]>) -> Result<()> {
+    match read_header(tx, MIGRATIONS)? {
+        Some((_, found)) if Some(&found) == key => Ok(()),
+        _ => Err(LedgerError::Replaced),
+    }
+}
+
 fn header(tx: &mut Tx<'_>, all: &[Migration]) -> Result<Option<(usize, [u8; 32])>> {
     let exists = match tx.dialect() {
         Dialect::Sqlite => "SELECT 1 FROM sqlite_schema WHERE name = 'surecall_state'",
@@ -65,6 +76,10 @@ fn header(tx: &mut Tx<'_>, all: &[Migration]) -> Result<Option<(usize, [u8; 32])
     if tx.one(exists, &[], |_| Ok(()))?.is_none() {
         return Ok(None);
     }
+    read_header(tx, all)
+}
+
+fn read_header(tx: &mut Tx<'_>, all: &[Migration]) -> Result<Option<(usize, [u8; 32])>> {
     let read = "SELECT format, digest_key FROM surecall_state";
     tx.one(read, &[], |row| match row.get(0)? {
         found if found > all.len() => Err(LedgerError::Newer { found, known: all.len() }),

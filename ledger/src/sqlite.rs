@@ -1,6 +1,8 @@
 //! The SQLite store: a file in the state folder, or memory.
 
 mod folder;
+#[cfg(test)]
+mod tests;
 
 use std::{
     sync::Arc,

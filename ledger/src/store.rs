@@ -14,7 +14,7 @@ use crate::postgres::{Database, Postgres, StateKey};
 use crate::{
     error::{LedgerError, Result},
     new_id, schema,
-    sql::Connection,
+    sql::{Connection, Tx},
     sqlite::{Folder, Sqlite},
 };
 
@@ -84,6 +84,11 @@ impl Store {
             return Err(LedgerError::Replaced);
         }
         Ok(connection)
+    }
+
+    /// Fails unless the state is still the one that this process opened, in a format that it knows.
+    pub(crate) fn confirm(&self, tx: &mut Tx<'_>) -> Result<()> {
+        schema::confirm(tx, self.key.get())
     }
 
     pub(crate) fn digest_key(&self) -> Option<DigestKey> {
