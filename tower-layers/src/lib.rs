@@ -1,1 +1,53 @@
-//! The tower layers of surecall, each usable alone.
+//! The tower layers of surecall. Each has one job, and works alone over any service of [`Call`]s.
+//!
+//! ```text
+//! record → access → approve → journal → verify → breaker → retry → refresh → classify → timeout → transport
+//! ```
+//!
+//! A transport and [`Timeout`] answer with an [`Attempt`]; [`Classify`] turns that into a [`Reply`], which
+//! all the others pass up. A failure is a reply like any other, because it must say whether the tool
+//! ran. So no future here resolves to an error: only `poll_ready` passes on the inner service's.
+//!
+//! ```
+//! use surecall_health_core::{Attempt, Call, HttpStatus, Json, Status};
+//! use surecall_tower_layers::{ClassifyLayer, RetryLayer};
+//! use tower::{ServiceBuilder, ServiceExt};
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+//! let service = ServiceBuilder::new()
+//!     .layer(RetryLayer::default())
+//!     .layer(ClassifyLayer::default())
+//!     .service_fn(|_: Call| async { Ok::<_, tower::BoxError>(Attempt::http(HttpStatus::new(504))) });
+//! let reply = service.oneshot(Call::tool("refund", Json::EMPTY_OBJECT)).await?;
+//! assert_eq!((reply.verdict.status, reply.verdict.attempts), (Status::Uncertain, 1));
+//! # Ok(()) }
+//! ```
+//!
+//! [`Call`]: surecall_health_core::Call
+//! [`Attempt`]: surecall_health_core::Attempt
+//! [`Reply`]: surecall_health_core::Reply
+
+mod access;
+mod approve;
+mod breaker;
+mod classify;
+mod journal;
+mod record;
+mod refresh;
+mod retry;
+mod send;
+mod task;
+mod timeout;
+mod verify;
+
+#[allow(unused_imports)]
+pub use self::{approve::*, breaker::*, record::*, refresh::*, task::*};
+pub use self::{
+    access::{Access, AccessLayer},
+    classify::{Classified, Classify, ClassifyLayer},
+    journal::{Abandoned, DeferReceipt, Journal, JournalLayer, Journaling, Writes},
+    retry::{Budget, Retry, RetryLayer, RetryPolicy},
+    send::Inner,
+    timeout::{Timeout, TimeoutLayer},
+    verify::{Settling, Verify, VerifyLayer},
+};

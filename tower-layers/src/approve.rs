@@ -1,0 +1,1 @@
+//! Holds a gated call until a person approves it.

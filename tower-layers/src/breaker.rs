@@ -1,0 +1,1 @@
+//! Fails fast while a server is down.

@@ -1,0 +1,1 @@
+//! Records a health event for each attempt.

@@ -1,0 +1,1 @@
+//! Adds the token, and refreshes it once.

@@ -1,0 +1,138 @@
+//! Sends a call again, where [`Step`] says that this is safe.
+
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use futures_util::future::BoxFuture;
+use surecall_health_core::{Call, Reply, RetryOwner, Status, Step};
+use tokio::time::{Instant, sleep};
+use tower::{
+    Layer, Service,
+    retry::budget::{Budget as _, TpsBudget},
+};
+
+use crate::send::{Inner, resend, send, take_ready};
+
+/// How long a call is tried for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RetryPolicy {
+    /// Attempts in all. A resend after a refresh or on a new session does not count.
+    pub attempts: u32,
+    /// No attempt starts later than this after the first.
+    pub deadline: Duration,
+}
+
+impl Default for RetryPolicy {
+    fn default() -> Self {
+        Self { attempts: 3, deadline: Duration::from_secs(45) }
+    }
+}
+
+/// The retries that one server has to bear: a fifth of its calls, and ten a second besides. Clones share it.
+#[derive(Clone, Debug)]
+pub struct Budget(Arc<TpsBudget>);
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self(Arc::new(TpsBudget::new(Duration::from_secs(10), 10, 0.2)))
+    }
+}
+
+/// Retries with jittered exponential backoff, and resends once on a new session.
+///
+/// ```
+/// # use surecall_tower_layers::{Budget, RetryLayer, RetryPolicy};
+/// let layer = RetryLayer::new(RetryPolicy { attempts: 5, ..RetryPolicy::default() }, Budget::default());
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct RetryLayer {
+    policy: RetryPolicy,
+    budget: Budget,
+}
+
+impl RetryLayer {
+    /// Retries by `policy`, out of the server's `budget`.
+    pub fn new(policy: RetryPolicy, budget: Budget) -> Self {
+        Self { policy, budget }
+    }
+
+    async fn retry(self, mut inner: impl Inner, call: Call, mut reply: Reply, started: Instant) -> Reply {
+        // backon adds up to the delay itself as jitter, after its cap.
+        let mut backoff = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(100))
+            .with_max_delay(Duration::from_secs(5))
+            .with_max_times(self.policy.attempts.saturating_sub(1) as usize)
+            .with_jitter()
+            .build();
+        let mut renewed = false;
+        let mut doubt = None;
+        loop {
+            let (wait, owner) = match Step::after(&reply.verdict, call.class()) {
+                Step::NewSession if !std::mem::replace(&mut renewed, true) => (Duration::ZERO, RetryOwner::Session),
+                Step::Retry { after } => {
+                    let left = self.policy.deadline.saturating_sub(started.elapsed());
+                    match backoff.next().map(|delay| delay.max(after)) {
+                        Some(wait) if wait <= left && self.budget.0.withdraw() => (wait, RetryOwner::Retry),
+                        _ => break,
+                    }
+                }
+                _ => break,
+            };
+            tokio::select! {
+                biased;
+                () = call.signals().cancelled() => break,
+                () = sleep(wait) => {}
+            }
+            if reply.verdict.status == Status::Uncertain {
+                doubt = Some(reply.verdict.clone());
+            }
+            reply = resend(&mut inner, call.clone()).await.following(reply, owner);
+        }
+        match doubt {
+            Some(earlier) => reply.after_doubt(&earlier),
+            None => reply,
+        }
+    }
+}
+
+impl<S> Layer<S> for RetryLayer {
+    type Service = Retry<S>;
+
+    fn layer(&self, inner: S) -> Retry<S> {
+        Retry { inner, settings: self.clone() }
+    }
+}
+
+/// The service of [`RetryLayer`].
+#[derive(Clone, Debug)]
+pub struct Retry<S> {
+    inner: S,
+    settings: RetryLayer,
+}
+
+impl<S: Inner> Service<Call> for Retry<S> {
+    type Response = Reply;
+    type Error = S::Error;
+    type Future = BoxFuture<'static, Result<Reply, S::Error>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, call: Call) -> Self::Future {
+        let (mut inner, settings, started) = (take_ready(&mut self.inner), self.settings.clone(), Instant::now());
+        settings.budget.0.deposit();
+        Box::pin(async move {
+            let reply = send(&mut inner, call.clone()).await;
+            if reply.verdict.is_success() {
+                return Ok(reply);
+            }
+            // Boxed, so that the common case does not carry the loop's state.
+            Ok(Box::pin(settings.retry(inner, call, reply, started)).await)
+        })
+    }
+}

@@ -1,0 +1,1 @@
+//! Follows a call that the server runs as a task.
