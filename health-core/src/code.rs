@@ -56,6 +56,8 @@ names! {
         ToolDisabled = "tool_disabled",
         /// The gate could not tell whether the call needs approval, so it was not sent.
         GateUnavailable = "gate_unavailable",
+        /// The settings do not fit the server's tools, so the call was not sent.
+        InvalidConfig = "invalid_config",
 
         /// No answer came in time.
         Timeout = "timeout",
@@ -102,7 +104,7 @@ impl Code {
             SessionExpired | HandshakeFailed | MethodNotFound | InvalidParams | InvalidRequest | NoAnswer
             | TooLarge | OperationConflict => Some(Layer::Protocol),
             InvalidToken | RefreshUnavailable | InsufficientScope | Forbidden | Redirected | ToolDisabled
-            | GateUnavailable => Some(Layer::Authorization),
+            | GateUnavailable | InvalidConfig => Some(Layer::Authorization),
             Timeout | Cancelled | ToolError | InvalidOutput | Partial => Some(Layer::Execution),
             Missing | Inconclusive => Some(Layer::Outcome),
             ApprovalPending | ApprovalDenied | TooManyPending | SignInPending | InputRequired

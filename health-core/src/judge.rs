@@ -137,6 +137,9 @@ impl Judge {
                 | RpcError::INVALID_REQUEST
                 | RpcError::UNSUPPORTED_VERSION..=RpcError::HEADER_MISMATCH,
             ) => stop(Code::InvalidRequest, Ran::No, "the server rejected the request as malformed"),
+            Some(RpcError::URL_ELICITATION_REQUIRED) => {
+                stop(Code::InputRequired, Ran::No, "the server asks the user to visit a page first")
+            }
             _ => stop(Code::ToolError, Ran::Perhaps, "the server answered with an error"),
         }
     }

@@ -51,7 +51,6 @@ pub use policy::{Authority, Next, Step};
 pub use reply::{Body, EarlierAttempt, Late, Receipt, Reply, RetryOwner};
 pub use result_rule::{Condition, Meaning, ResultRule};
 pub use signals::{Peer, Signals};
-#[allow(unused_imports)]
 pub use template::*;
 pub use verdict::{ApprovalRef, Effect, Repeat, Status, Verdict};
 

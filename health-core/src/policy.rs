@@ -126,7 +126,7 @@ impl Verdict {
                 _,
                 Code::Forbidden
                 | Code::ToolDisabled
-                | Code::GateUnavailable
+                | Code::GateUnavailable | Code::InvalidConfig
                 | Code::ApprovalDenied
                 | Code::TooManyPending
                 | Code::SpawnFailed

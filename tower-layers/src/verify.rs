@@ -25,8 +25,8 @@ use crate::{
 /// How a destination behaves in time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Settling {
-    /// How long it may lag behind a write.
-    pub settle: Duration,
+    /// How long it may lag behind a write. By default the verifier says, or else it is 2 s.
+    pub settle: Option<Duration>,
     /// Your word that nothing commits later than `settle`. A lost write that is absent then is sent again.
     pub absent_is_final: bool,
     /// How long one look may take.
@@ -35,7 +35,7 @@ pub struct Settling {
 
 impl Default for Settling {
     fn default() -> Self {
-        Self { settle: Duration::from_secs(2), absent_is_final: false, timeout: Duration::from_secs(30) }
+        Self { settle: None, absent_is_final: false, timeout: Duration::from_secs(30) }
     }
 }
 
@@ -44,19 +44,19 @@ impl Default for Settling {
 pub struct VerifyLayer {
     verifier: Arc<dyn Verifier>,
     settling: Settling,
-    anchor: Anchor,
+    key: Option<Pointer>,
 }
 
 impl VerifyLayer {
     /// Verifies each call with `verifier`.
     pub fn new(verifier: Arc<dyn Verifier>, settling: Settling) -> Self {
-        Self { anchor: verifier.anchor(None), verifier, settling }
+        Self { verifier, settling, key: None }
     }
 
     /// Says where calls hold their idempotency key. A lookup by that key needs no look before the write.
     #[must_use]
-    pub fn keyed_by(self, key: Option<&Pointer>) -> Self {
-        Self { anchor: self.verifier.anchor(key), ..self }
+    pub fn keyed_by(self, key: Option<Pointer>) -> Self {
+        Self { key, ..self }
     }
 }
 
@@ -109,7 +109,8 @@ impl Check {
     fn new(layer: VerifyLayer, call: Call) -> Self {
         let journaled = call.extension::<Journaled>().cloned();
         let operation = journaled.as_ref().map(|it| &it.operation);
-        let baseline = if layer.anchor == Anchor::Call || call.class() == EffectClass::Read {
+        let anchored = layer.verifier.anchor(layer.key.as_ref()) == Anchor::Call;
+        let baseline = if anchored || call.class() == EffectClass::Read {
             Baseline::Clear
         } else {
             operation.map_or(Baseline::Unknown, |it| it.baseline)
@@ -121,8 +122,10 @@ impl Check {
     async fn run(mut self, mut inner: impl Inner) -> Reply {
         let mode = self.journaled.as_ref().map_or(Mode::New, |it| it.mode);
         if mode == Mode::New && self.baseline == Baseline::Unknown {
-            let before = self.look(&Probe::new(self.call.clone(), None, self.since)).await;
-            self.note(Baseline::from_look(&before)).await;
+            let VerifyLayer { verifier, settling, key } = &self.layer;
+            let probe = Probe::new(self.call.clone(), None, self.since);
+            let before = timeout(settling.timeout, verifier.baseline(&probe, key.as_ref())).await;
+            self.note(before.unwrap_or(Baseline::Unknown)).await;
         }
         let reply = match &self.journaled {
             Some(journaled) => journaled.proceed(&mut inner, self.call.clone()).await,
@@ -175,7 +178,8 @@ impl Check {
 
     /// Looks until the outcome shows or the settling time is over. The last look starts after that time.
     async fn settle(&self, probe: &Probe) -> Finding {
-        let end = after(Instant::now(), self.layer.settling.settle);
+        let settle = self.layer.settling.settle.or(self.layer.verifier.settle());
+        let end = after(Instant::now(), settle.unwrap_or(Duration::from_secs(2)));
         let mut pause = Duration::from_millis(50);
         loop {
             let last = Instant::now() >= end;
