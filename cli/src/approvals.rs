@@ -1,0 +1,13 @@
+//! `surecall approvals`.
+
+use crate::exit::{Exit, Failure};
+
+/// Review the calls that wait for a person
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<Exit, Failure> {
+        Err(Failure::usage("this command is not built yet"))
+    }
+}

@@ -1,0 +1,161 @@
+//! `surecall call`: one guarded call.
+
+use std::{io::Read, path::Path, sync::Arc, time::Duration};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use surecall::{
+    Call, Code, Json, Object, Outcome, Reply, Surecall,
+    config::{read_text, text_of},
+    health::{Body, JsonError, Message, Signals, meta, text},
+    layers::DeferReceipt,
+};
+
+use crate::{
+    exit::{Exit, Failure},
+    ladder::ladder,
+    options::{Format, Target},
+    output,
+};
+
+/// Make one guarded call
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Exit codes: 0 verified or unverified, 1 failed, 2 usage or config, 3 uncertain, 4 waiting
+
+Examples:
+  surecall call echo '{\"message\": \"hi\"}' -- npx -y @modelcontextprotocol/server-everything
+  surecall call create_ticket @ticket.json --operation ticket-17 --config surecall.toml")]
+pub(crate) struct Args {
+    /// The tool's name
+    tool: String,
+    /// Its arguments: a JSON object, @FILE, or - for standard input
+    #[arg(value_name = "JSON", default_value = "{}")]
+    arguments: String,
+    /// Name the operation: a name that succeeded never runs again
+    #[arg(long, value_name = "NAME")]
+    operation: Option<String>,
+    /// The end user whom the call is made for
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<Exit, Failure> {
+        let arguments = self.arguments()?;
+        let server = self.target.builder(&self.target.load()?)?.build()?;
+        let mut call = Call::tool(&self.tool, arguments.clone().unwrap_or(Json::EMPTY_OBJECT));
+        for (key, value) in [(meta::OPERATION, &self.operation), (meta::USER, &self.user)] {
+            call = value.iter().fold(call, |call, value| call.with_meta(key, value.as_str()));
+        }
+        let mut reply = match arguments {
+            Ok(_) => watch(&server, &self.tool, call.clone()).await,
+            Err(error) => Reply::not_sent(Code::TooLarge, format!("the arguments were refused: {error}")),
+        };
+
+        let (receipt, exit) = (reply.receipt.take(), Exit::from(&reply.verdict));
+        let cause = reply.verdict.cause.clone().unwrap_or_default();
+        let told = output::try_line(if self.format.json { document(&reply) } else { report(call, reply) });
+        if let Some(receipt) = receipt.filter(|_| told.is_ok()) {
+            receipt.heard();
+        }
+        server.close().await;
+        if exit == Exit::Usage { Err(Failure::usage(cause)) } else { Ok(exit) }
+    }
+
+    /// The inner error is for JSON that is well-formed as far as it goes, but over a limit.
+    fn arguments(&self) -> Result<Result<Json, JsonError>, Failure> {
+        let text = match (self.arguments.as_str(), self.arguments.strip_prefix('@')) {
+            (_, Some(file)) => read_text(Path::new(file))?,
+            ("-", _) => {
+                let mut bytes = Vec::new();
+                std::io::stdin().read_to_end(&mut bytes)?;
+                text_of(&bytes).map_err(|error| Failure::usage(format!("cannot read standard input: {error}")))?
+            }
+            (text, _) => text.to_owned(),
+        };
+        let hint = if text.contains(['“', '”']) && !text.contains('"') {
+            "They have curly quotes; JSON needs straight ones."
+        } else {
+            "Write them as in '{\"title\": \"Printer jams\"}', or give @FILE."
+        };
+        match Json::parse(text) {
+            Ok(json) if json.is_object() => Ok(Ok(json)),
+            Ok(_) => Err(Failure::usage(format!("the arguments are not a JSON object. {hint}"))),
+            Err(error @ JsonError::TooDeep) => Ok(Err(error)),
+            Err(error) => Err(Failure::usage(format!("the arguments are not JSON: {error}. {hint}"))),
+        }
+    }
+}
+
+/// Makes the call, with progress on a terminal. Ctrl-C cancels it, and its verdict is still told.
+async fn watch(server: &Surecall, tool: &str, call: Call) -> Reply {
+    let style = ProgressStyle::with_template("{spinner} {prefix} {elapsed} {wide_msg}").expect("the template is valid");
+    let bar = ProgressBar::new_spinner().with_style(style).with_prefix(text::one_line(tool));
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(100));
+    }
+    let (shown, responder) = (bar.clone(), server.clone());
+    let signals = Signals::to(Arc::new(move |message| match message {
+        Message::Notification { method, params } if method == "notifications/progress" => {
+            shown.set_message(progress(&params));
+        }
+        Message::Request { id, method, .. } => {
+            let refusal = surecall::health::RpcError::new(-32601, "surecall call takes no requests");
+            let (server, answer) = (responder.clone(), if method == "ping" { Ok(Object::new()) } else { Err(refusal) });
+            tokio::spawn(async move { server.send(Call::response(id, answer)).await });
+        }
+        _ => {}
+    }));
+    let call = call.with_meta("progressToken", "call").with_signals(signals.clone()).with_extension(DeferReceipt);
+
+    let mut sent = std::pin::pin!(async {
+        let mut reply = server.send(call).await;
+        match reply.late.take_if(|_| reply.verdict.code == Some(Code::TaskRunning)) {
+            Some(task) => task.await,
+            None => reply,
+        }
+    });
+    let reply = tokio::select! {
+        reply = &mut sent => reply,
+        _ = tokio::signal::ctrl_c() => {
+            signals.cancel();
+            bar.set_message("cancelling; press Ctrl-C again to leave at once");
+            tokio::select! {
+                reply = sent => reply,
+                _ = tokio::signal::ctrl_c() => surecall::Verdict::interrupted().into(),
+            }
+        }
+    };
+    bar.finish_and_clear();
+    reply
+}
+
+fn progress(params: &Object) -> String {
+    let number = |key| params.get(key).filter(|it| it.is_number()).map(Json::raw);
+    let total = number("total").map(|total| format!("/{total}")).unwrap_or_default();
+    text::one_line(&format!("{}{total} {}", number("progress").unwrap_or_default(), params.text("message").unwrap_or_default()))
+}
+
+fn report(call: Call, reply: Reply) -> String {
+    let ladder = ladder(&reply.verdict);
+    let said = Outcome::new(call, reply).into_result().map_or_else(|setback| setback.said(), |success| success.text());
+    match text::visible(said.replace("\r\n", "\n").trim_end()) {
+        said if said.is_empty() => ladder,
+        said => format!("{ladder}\n\n{said}"),
+    }
+}
+
+/// The verdict's fields, with what the server said beside them.
+fn document(reply: &Reply) -> String {
+    let verdict = Json::encode(&reply.verdict).ok().and_then(|verdict| verdict.as_object()).unwrap_or_default();
+    let document = match &reply.body {
+        Body::Result(result) => verdict.with("result", result.clone()),
+        Body::Error(error) => verdict.with("error", error.0.clone()),
+        Body::Fault(fault) => fault.said.iter().fold(verdict, |it, said| it.with("said", said.as_str())),
+        _ => verdict,
+    };
+    document.to_json().to_string()
+}

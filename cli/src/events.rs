@@ -1,0 +1,13 @@
+//! `surecall events`.
+
+use crate::exit::{Exit, Failure};
+
+/// Export the health events
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<Exit, Failure> {
+        Err(Failure::usage("this command is not built yet"))
+    }
+}

@@ -1,0 +1,13 @@
+//! `surecall incidents`.
+
+use crate::exit::{Exit, Failure};
+
+/// See what is wrong
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<Exit, Failure> {
+        Err(Failure::usage("this command is not built yet"))
+    }
+}

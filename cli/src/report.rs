@@ -1,0 +1,13 @@
+//! `surecall report`.
+
+use crate::exit::{Exit, Failure};
+
+/// Print the rates for each tool
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<Exit, Failure> {
+        Err(Failure::usage("this command is not built yet"))
+    }
+}

@@ -1,0 +1,13 @@
+//! `surecall schema`.
+
+use crate::exit::{Exit, Failure};
+
+/// Print the JSON Schema of the config file
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {}
+
+impl Args {
+    pub(crate) async fn run(self) -> Result<Exit, Failure> {
+        Err(Failure::usage("this command is not built yet"))
+    }
+}

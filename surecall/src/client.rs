@@ -1,0 +1,283 @@
+//! The handle that calls go through.
+
+use std::{
+    convert::Infallible,
+    fmt,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use arc_swap::ArcSwap;
+use futures_util::{FutureExt, future::BoxFuture};
+use serde::Serialize;
+use surecall_health_core::{Call, Code, EffectClass, Json, JsonError, Kind, Layer, Reply, meta, text};
+use surecall_ledger::Ledger;
+use surecall_tower_layers::{Budget, Journal};
+use tower::{Service, ServiceExt};
+
+use crate::{
+    Builder, Catalog, Error, Outcome,
+    auth::Authorizer,
+    builder::Policy,
+    endpoint::{Connector, Transport},
+    routes::Router,
+    stack::{self, Stack},
+    watch::Watcher,
+};
+
+/// One server behind the whole stack. It is `Clone + Send + Sync`, and clones share everything.
+///
+/// Make one with [`Surecall::http`] or [`Surecall::stdio`]. It is also a [`Service`] of [`Call`]s.
+#[derive(Clone)]
+pub struct Surecall {
+    pub(crate) session: Arc<Session>,
+}
+
+/// What every session with a server shares.
+pub(crate) struct Server {
+    pub(crate) name: Arc<str>,
+    /// The URL or command. It may hold a secret, so only its digest is stored or shown.
+    pub(crate) address: String,
+    pub(crate) agent: Arc<str>,
+    pub(crate) max_message_size: usize,
+    pub(crate) ledger: Ledger,
+    pub(crate) journal: Journal,
+    pub(crate) budget: Budget,
+    pub(crate) auth: Authorizer,
+    pub(crate) watch: Watcher,
+    pub(crate) policy: ArcSwap<Policy>,
+    connector: Connector,
+}
+
+/// One MCP session, or one child process.
+pub(crate) struct Session {
+    pub(crate) server: Arc<Server>,
+    pub(crate) transport: Transport,
+    pub(crate) router: Router,
+}
+
+impl Session {
+    pub(crate) fn requests(&self) -> Stack {
+        stack::requests(self, &self.server.policy.load().defaults)
+    }
+}
+
+impl Surecall {
+    pub(crate) fn new(builder: Builder) -> Result<Self, Error> {
+        let Builder { endpoint, ledger, name, agent, max_message_size, auth, watch, policy } = builder;
+        let name = name.unwrap_or_else(|| endpoint.default_name());
+        let server = Server {
+            address: endpoint.address(),
+            agent: agent.or_else(|| whoami::username().ok()).unwrap_or_else(|| "agent".into()).into(),
+            max_message_size,
+            journal: Journal::new(ledger.clone()),
+            budget: Budget::default(),
+            auth: auth.build(&name, &endpoint, &ledger)?,
+            watch: watch.build(&ledger)?,
+            policy: ArcSwap::from_pointee(policy),
+            connector: endpoint.build(max_message_size)?,
+            name: name.into(),
+            ledger,
+        };
+        Ok(Self::on(server.into()))
+    }
+
+    fn on(server: Arc<Server>) -> Self {
+        let transport = server.connector.connect();
+        Self { session: Arc::new(Session { server, transport, router: Router::default() }) }
+    }
+
+    /// Calls a tool. `arguments` is anything that serializes to a JSON object.
+    pub async fn call(&self, tool: &str, arguments: impl Serialize) -> Outcome {
+        let arguments = serde_json::to_vec(&arguments).map(Json::parse);
+        let (code, problem) = match arguments {
+            Ok(Ok(arguments)) => return self.run(Call::tool(tool, arguments)).await,
+            Ok(Err(error @ JsonError::TooDeep)) => (Code::TooLarge, error.to_string()),
+            _ => (Code::InvalidRequest, "they cannot be written as JSON".to_owned()),
+        };
+        let refused = Reply::not_sent(code, format!("the arguments were refused: {problem}"));
+        Outcome::new(Call::tool(tool, Json::EMPTY_OBJECT), refused)
+    }
+
+    /// Makes a call that was put together by hand, as one with a name, a user or a progress peer.
+    pub async fn run(&self, call: Call) -> Outcome {
+        let mut reply = self.send(call.clone()).await;
+        if let Some(task) = reply.late.take_if(|_| reply.verdict.code == Some(Code::TaskRunning)) {
+            reply = task.await;
+        }
+        if let Some(receipt) = reply.receipt.take() {
+            receipt.heard();
+        }
+        Outcome::new(call, reply)
+    }
+
+    /// Sends anything. A `tools/call` goes through the whole stack; all else shares its token and session.
+    pub async fn send(&self, call: Call) -> Reply {
+        if call.params().size() > self.session.server.max_message_size {
+            let limit = self.session.server.max_message_size;
+            return Reply::not_sent(Code::TooLarge, format!("the request is over the limit of {limit} bytes"));
+        }
+        if !call.is_tool_call() {
+            return Box::pin(self.pass(call)).await;
+        }
+        let Session { router, .. } = &*self.session;
+        let route = match tool_of(&call) {
+            Err(problem) => return Reply::not_sent(Code::InvalidRequest, problem),
+            Ok(tool) => match router.known(&self.session, &tool) {
+                Some(route) => route,
+                None => Box::pin(router.find(&self.session, &tool)).await,
+            },
+        };
+        let Ok(reply) = route.stack.oneshot(identify(call).with_class(route.class)).await;
+        if reply.verdict.layer == Some(Layer::Protocol) || reply.verdict.code == Some(Code::InvalidOutput) {
+            router.invalidate();
+        }
+        reply
+    }
+
+    async fn pass(&self, call: Call) -> Reply {
+        let mut settings = self.session.server.policy.load().defaults.clone();
+        if matches!(call.kind(), Kind::Listen) || matches!(call.method(), Some("subscriptions/listen" | "tasks/result")) {
+            settings = settings.timeout(Duration::MAX).max_time(Duration::MAX);
+        }
+        let class = if call.method().is_some_and(is_harmless) { EffectClass::Read } else { call.class() };
+        let lists_tools = call.method() == Some("tools/list") && call.params().get("cursor").is_none_or(Json::is_null);
+        let Ok(reply) = stack::requests(&self.session, &settings).oneshot(call.with_class(class)).await;
+
+        // What a client has just been shown is what its calls are judged by.
+        if let Some(page) = reply.result().filter(|_| lists_tools && reply.verdict.is_success()) {
+            let mut catalog = Catalog::default();
+            match catalog.add_page(page) {
+                None => drop(self.session.router.install(&self.session, catalog.into()).await),
+                Some(_) => self.tools_changed(),
+            }
+        }
+        reply
+    }
+
+    /// Lists the server's tools.
+    pub async fn tools(&self) -> Result<Arc<Catalog>, Error> {
+        let routes = self.session.router.list(&self.session, None).await;
+        routes.map(|routes| routes.catalog.clone()).map_err(|failure| Error::Connect(failure.verdict.into()))
+    }
+
+    /// Lists the server's tools, and checks the verifiers and approval rules against them.
+    pub async fn check(&self) -> Result<Arc<Catalog>, Error> {
+        let catalog = self.tools().await?;
+        let refusal = self.session.router.last().and_then(|routes| {
+            routes.gate.as_ref().err().cloned().or_else(|| catalog.names().find_map(|tool| routes.refusal(tool)))
+        });
+        refusal.map_or(Ok(catalog), |refusal| Err(Error::Config(refusal.cause.unwrap_or_default())))
+    }
+
+    /// Says that the server's tools have changed, so that the next call lists them again.
+    pub fn tools_changed(&self) {
+        self.session.router.invalidate();
+    }
+
+    /// Another session with the same server, or another child. Credentials, journal and limits are shared.
+    #[must_use]
+    pub fn new_session(&self) -> Self {
+        Self::on(self.session.server.clone())
+    }
+
+    /// Takes the tool settings and approval rules of `builder` into use, in every session. The address,
+    /// credentials and ledger stay as they are.
+    pub fn reconfigure(&self, builder: Builder) -> Result<(), Error> {
+        builder.policy.check()?;
+        self.session.server.policy.store(builder.policy.into());
+        Ok(())
+    }
+
+    /// Ends this session, or its child process.
+    pub async fn close_session(&self) {
+        const PATIENCE: Duration = Duration::from_secs(5);
+        drop(tokio::time::timeout(PATIENCE, self.send(Call::close())).await);
+    }
+
+    /// Waits for the writes in flight, in every session, with or without their callers.
+    pub async fn drain(&self) {
+        self.session.server.journal.drain().await;
+    }
+
+    /// Ends this session, and saves what is not saved yet. Call it before the process exits.
+    pub async fn close(&self) {
+        self.close_session().await;
+        let Server { auth, watch, ledger, .. } = &*self.session.server;
+        auth.finish().await;
+        watch.finish().await;
+        ledger.flush().await;
+    }
+
+    /// The server's name.
+    pub fn name(&self) -> &str {
+        &self.session.server.name
+    }
+
+    /// The largest message that is taken, in bytes.
+    pub fn max_message_size(&self) -> usize {
+        self.session.server.max_message_size
+    }
+
+    /// Where operations, incidents and approvals are kept, and can be asked for.
+    pub fn ledger(&self) -> &Ledger {
+        &self.session.server.ledger
+    }
+}
+
+/// The tool that a `tools/call` names, unless a server could read the call otherwise than the stack does.
+fn tool_of(call: &Call) -> Result<std::borrow::Cow<'_, str>, String> {
+    let miscased = |key: &str| key != "arguments" && key.len() >= 9 && key.to_uppercase() == "ARGUMENTS";
+    if !matches!(call.kind(), Kind::Request(_)) {
+        Err("a tools/call needs an id, or nobody would hear its verdict".into())
+    } else if let Some((key, _)) = call.params().iter().find(|(key, _)| miscased(key)) {
+        Err(format!("the params have `{}` where `arguments` is meant", text::one_line(&key)))
+    } else if !call.arguments().is_object() {
+        Err("the arguments must be a JSON object".into())
+    } else {
+        call.tool_name().ok_or_else(|| "a tools/call needs the tool's `name`".into())
+    }
+}
+
+/// Takes the user and the run from `_meta`, unless the caller has set them.
+fn identify(mut call: Call) -> Call {
+    let Some(meta) = call.params().object("_meta") else { return call };
+    let read = |key| meta.get(key).filter(|it| !it.is_null()).map(|it| it.as_text().unwrap_or(it.raw().into()).into());
+    let caller = call.caller_mut();
+    caller.user = caller.user.take().or_else(|| read(meta::USER));
+    caller.run = caller.run.take().or_else(|| read(meta::RUN));
+    call
+}
+
+/// The requests of MCP that can be sent twice. A method that is not known here is never resent.
+fn is_harmless(method: &str) -> bool {
+    matches!(
+        method,
+        "initialize" | "server/discover" | "ping" | "completion/complete" | "logging/setLevel"
+            | "tools/list" | "prompts/list" | "prompts/get" | "tasks/get" | "tasks/list" | "tasks/result"
+            | "resources/list" | "resources/templates/list" | "resources/read"
+            | "resources/subscribe" | "resources/unsubscribe" | "subscriptions/listen"
+    )
+}
+
+impl Service<Call> for Surecall {
+    type Response = Reply;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Reply, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: Call) -> Self::Future {
+        let this = self.clone();
+        async move { Ok(this.send(call).await) }.boxed()
+    }
+}
+
+impl fmt::Debug for Surecall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Surecall").field("name", &self.name()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,1 @@
+//! surecall with the official Rust SDK.

@@ -1,0 +1,143 @@
+//! The stack, in one place.
+
+use std::{
+    convert::Infallible,
+    sync::{Arc, Weak},
+};
+
+use surecall_health_core::{Call, Code, Delivery, Effect, EffectClass, Reply};
+use surecall_tower_layers::{
+    AccessLayer, ClassifyLayer, Inner, JournalLayer, RetryLayer, TimeoutLayer, VerifyLayer, Writes,
+};
+use surecall_verifiers::Lookup;
+use tower::{ServiceBuilder, ServiceExt, service_fn, util::BoxCloneSyncService};
+
+use crate::{
+    Definition, Tool,
+    builder::Policy,
+    client::{Server, Session},
+    routes::Routes,
+};
+
+pub(crate) type Stack = BoxCloneSyncService<Call, Reply, Infallible>;
+
+/// The stack of one tool, with the class that its calls are sent as.
+#[derive(Clone)]
+pub(crate) struct Route {
+    pub(crate) stack: Stack,
+    pub(crate) class: EffectClass,
+}
+
+/// The whole stack for one tool, outermost layer first.
+pub(crate) fn tool(session: &Arc<Session>, routes: &Routes, name: &str) -> Route {
+    let (server, policy) = (&session.server, &routes.policy);
+    if let Some(refusal) = routes.refusal(name) {
+        return unsent(session, policy, name, refusal.into());
+    }
+    let (tool, definition) = (policy.tool(name), routes.catalog.get(name));
+    let class = policy.class(name, definition);
+    let gate = routes.gate.as_ref().ok().and_then(|gate| gate.layer(session, name));
+    let lookup = tool.verifier.is_some().then(|| Lookup::new(lookups(session)));
+
+    let stack = ServiceBuilder::new()
+        // Sees every call, those that the layers below refuse too.
+        .layer(server.watch.record(server, name, class))
+        // Above the gate, because no grant beats a tool that is disabled.
+        .layer(access(&tool))
+        // Works out which grant the call needs, and does any waiting. An ungated tool has no such layer.
+        .option_layer(gate)
+        // Holds repeats, consumes the grant and records the intent, in one transaction. All that follows
+        // is one operation, and outlives its caller.
+        .layer(journal(server, &tool, tool.verifier.is_some()))
+        // Above retry, so that the destination is looked at once all safe attempts are spent.
+        .map_request(move |call: Call| lookup.clone().into_iter().fold(call, Call::with_extension))
+        .option_layer(verify(&tool))
+        // Above retry, so that it counts calls and not attempts.
+        .layer(server.watch.breaker(name))
+        .service(sender(session, &tool, definition));
+    Route { stack: Stack::new(stack), class }
+}
+
+/// The lower half of the stack, which gets one request answered.
+pub(crate) fn sender(
+    session: &Session,
+    tool: &Tool,
+    definition: Option<&Definition>,
+) -> impl Inner<Error = Infallible> + Sync + use<> {
+    let mut classify = ClassifyLayer::default().rules(tool.rules.clone());
+    if let Some(schema) = definition.and_then(Definition::output_schema) {
+        classify = classify.output_schema(&schema);
+    }
+    let timeout = tool.timeout.map_or_else(TimeoutLayer::default, TimeoutLayer::new);
+
+    ServiceBuilder::new()
+        // Resends only what the verdict says is safe to resend.
+        .layer(RetryLayer::new(tool.retry.unwrap_or_default(), session.server.budget.clone()))
+        // Beneath retry, so that each attempt gets the newest token.
+        .layer(session.server.auth.layer())
+        // Turns evidence into a verdict. Every layer above decides on that alone.
+        .layer(classify)
+        // Next to the transport, so that it times one attempt and knows whether it left.
+        .layer(tool.max_time.map_or(timeout, |max_time| timeout.max_time(max_time)))
+        .service(session.transport.clone())
+}
+
+/// The stack for all that is not a tool call.
+pub(crate) fn requests(session: &Session, settings: &Tool) -> Stack {
+    Stack::new(sender(session, &Tool { rules: Vec::new(), ..settings.clone() }, None))
+}
+
+/// The stack for a call that cannot be sent, for the reason in `failure`. It is recorded like any other,
+/// and the journal is still asked, because this failure must not erase an earlier doubt.
+pub(crate) fn unsent(session: &Session, policy: &Policy, name: &str, mut failure: Reply) -> Route {
+    let (server, tool) = (&session.server, policy.tool(name));
+    let class = policy.class(name, session.router.catalog().as_ref().and_then(|catalog| catalog.get(name)));
+    (failure.verdict.delivery, failure.verdict.effect) = (Delivery::NotSent, Effect::None);
+    let stack = ServiceBuilder::new()
+        .layer(server.watch.record(server, name, class))
+        .layer(access(&tool))
+        .layer(journal(server, &tool, false))
+        .service_fn(move |_| std::future::ready(Ok(failure.clone())));
+    Route { stack: Stack::new(stack), class }
+}
+
+/// Sends the reads that verifiers and the gate make. They are no calls of the agent, so they are not recorded.
+pub(crate) fn lookups(session: &Arc<Session>) -> Stack {
+    // Weak, because the session owns the stacks that hold this.
+    let session: Weak<Session> = Arc::downgrade(session);
+    Stack::new(service_fn(move |call: Call| {
+        let session = session.upgrade();
+        async move {
+            let Some(session) = session else { return Ok(Reply::not_sent(Code::Unavailable, "the session is closed")) };
+            let name = call.tool_name().unwrap_or_default();
+            let Some(routes) = session.router.last() else {
+                return Ok(Reply::not_sent(Code::Unavailable, "the server's tools are not listed"));
+            };
+            if let Some(problem) = routes.unfit_for_lookup(&name) {
+                return Ok(Reply::not_sent(Code::InvalidConfig, problem));
+            }
+            routes.lookup(&session, &name).oneshot(call.with_class(EffectClass::Read)).await
+        }
+    }))
+}
+
+fn access(tool: &Tool) -> AccessLayer {
+    let enabled = !tool.disabled;
+    AccessLayer::new(move |_| enabled)
+}
+
+fn journal(server: &Server, tool: &Tool, verifiable: bool) -> JournalLayer {
+    let mut writes = Writes::new(&*server.agent, &*server.name);
+    writes.address = server.address.clone();
+    writes.idempotency_key = tool.idempotency_key.clone();
+    writes.identity = tool.identity.clone();
+    writes.show = tool.show.clone();
+    writes.verifiable = verifiable;
+    writes.repeat_window = tool.repeat_window.unwrap_or(writes.repeat_window);
+    writes.patience = tool.timeout.unwrap_or(writes.patience);
+    server.journal.layer(writes)
+}
+
+fn verify(tool: &Tool) -> Option<VerifyLayer> {
+    Some(VerifyLayer::new(tool.verifier.clone()?, tool.settling).keyed_by(tool.idempotency_key.clone()))
+}
