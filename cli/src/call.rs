@@ -19,11 +19,13 @@ use crate::{
 
 /// Make one guarded call
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Exit codes: 0 verified or unverified, 1 failed, 2 usage or config, 3 uncertain, 4 waiting
+#[command(
+    after_help = "Exit codes: 0 verified or unverified, 1 failed, 2 usage or config, 3 uncertain, 4 waiting
 
 Examples:
   surecall call echo '{\"message\": \"hi\"}' -- npx -y @modelcontextprotocol/server-everything
-  surecall call create_ticket @ticket.json --operation ticket-17 --config surecall.toml")]
+  surecall call create_ticket @ticket.json --operation ticket-17 --config surecall.toml"
+)]
 pub(crate) struct Args {
     /// The tool's name
     tool: String,
@@ -72,7 +74,8 @@ impl Args {
             ("-", _) => {
                 let mut bytes = Vec::new();
                 std::io::stdin().read_to_end(&mut bytes)?;
-                text_of(&bytes).map_err(|error| Failure::usage(format!("cannot read standard input: {error}")))?
+                text_of(&bytes)
+                    .map_err(|error| Failure::usage(format!("cannot read standard input: {error}")))?
             }
             (text, _) => text.to_owned(),
         };
@@ -92,7 +95,8 @@ impl Args {
 
 /// Makes the call, with progress on a terminal. Ctrl-C cancels it, and its verdict is still told.
 async fn watch(server: &Surecall, tool: &str, call: Call) -> Reply {
-    let style = ProgressStyle::with_template("{spinner} {prefix} {elapsed} {wide_msg}").expect("the template is valid");
+    let style = ProgressStyle::with_template("{spinner} {prefix} {elapsed} {wide_msg}")
+        .expect("the template is valid");
     let bar = ProgressBar::new_spinner().with_style(style).with_prefix(text::one_line(tool));
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(100));
@@ -104,12 +108,14 @@ async fn watch(server: &Surecall, tool: &str, call: Call) -> Reply {
         }
         Message::Request { id, method, .. } => {
             let refusal = surecall::health::RpcError::new(-32601, "surecall call takes no requests");
-            let (server, answer) = (responder.clone(), if method == "ping" { Ok(Object::new()) } else { Err(refusal) });
+            let (server, answer) =
+                (responder.clone(), if method == "ping" { Ok(Object::new()) } else { Err(refusal) });
             tokio::spawn(async move { server.send(Call::response(id, answer)).await });
         }
         _ => {}
     }));
-    let call = call.with_meta("progressToken", "call").with_signals(signals.clone()).with_extension(DeferReceipt);
+    let call =
+        call.with_meta("progressToken", "call").with_signals(signals.clone()).with_extension(DeferReceipt);
 
     let mut sent = std::pin::pin!(async {
         let mut reply = server.send(call).await;
@@ -136,12 +142,18 @@ async fn watch(server: &Surecall, tool: &str, call: Call) -> Reply {
 fn progress(params: &Object) -> String {
     let number = |key| params.get(key).filter(|it| it.is_number()).map(Json::raw);
     let total = number("total").map(|total| format!("/{total}")).unwrap_or_default();
-    text::one_line(&format!("{}{total} {}", number("progress").unwrap_or_default(), params.text("message").unwrap_or_default()))
+    text::one_line(&format!(
+        "{}{total} {}",
+        number("progress").unwrap_or_default(),
+        params.text("message").unwrap_or_default()
+    ))
 }
 
 fn report(call: Call, reply: Reply) -> String {
     let ladder = ladder(&reply.verdict);
-    let said = Outcome::new(call, reply).into_result().map_or_else(|setback| setback.said(), |success| success.text());
+    let said = Outcome::new(call, reply)
+        .into_result()
+        .map_or_else(|setback| setback.said(), |success| success.text());
     match text::visible(said.replace("\r\n", "\n").trim_end()) {
         said if said.is_empty() => ladder,
         said => format!("{ladder}\n\n{said}"),
@@ -150,7 +162,8 @@ fn report(call: Call, reply: Reply) -> String {
 
 /// The verdict's fields, with what the server said beside them.
 fn document(reply: &Reply) -> String {
-    let verdict = Json::encode(&reply.verdict).ok().and_then(|verdict| verdict.as_object()).unwrap_or_default();
+    let verdict =
+        Json::encode(&reply.verdict).ok().and_then(|verdict| verdict.as_object()).unwrap_or_default();
     let document = match &reply.body {
         Body::Result(result) => verdict.with("result", result.clone()),
         Body::Error(error) => verdict.with("error", error.0.clone()),

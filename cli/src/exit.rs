@@ -19,7 +19,9 @@ impl From<&Verdict> for Exit {
     fn from(verdict: &Verdict) -> Self {
         match verdict.status {
             Status::Verified | Status::Unverified => Self::Success,
-            Status::Failed if matches!(verdict.code, Some(Code::InvalidConfig | Code::GateUnavailable)) => Self::Usage,
+            Status::Failed if matches!(verdict.code, Some(Code::InvalidConfig | Code::GateUnavailable)) => {
+                Self::Usage
+            }
             Status::Failed => Self::Failed,
             Status::Uncertain => Self::Uncertain,
             Status::Waiting => Self::Waiting,

@@ -36,21 +36,39 @@ pub(crate) fn ladder(verdict: &Verdict) -> String {
     }
     let code = verdict.code.map(|code| format!(" ({code})")).unwrap_or_default();
     let plural = if verdict.attempts == 1 { "" } else { "s" };
-    let _ = write!(text, "\n{}{code}, effect {}, {} attempt{plural}", status(verdict.status), verdict.effect, verdict.attempts);
+    let _ = write!(
+        text,
+        "\n{}{code}, effect {}, {} attempt{plural}",
+        status(verdict.status),
+        verdict.effect,
+        verdict.attempts
+    );
 
     let evidence = verdict.verification.as_ref();
     let details = [
         ("cause", verdict.cause.clone()),
         ("scope", verdict.required_scope.clone()),
-        ("evidence", evidence.map(|it| format!("{}, {} confidence, at {:.0}", it.method, it.confidence, it.evidence_time))),
-        ("repeat", verdict.repeat.map(|it| format!("of the call made at {:.0}; this one was not sent", it.first_at))),
+        (
+            "evidence",
+            evidence
+                .map(|it| format!("{}, {} confidence, at {:.0}", it.method, it.confidence, it.evidence_time)),
+        ),
+        (
+            "repeat",
+            verdict.repeat.map(|it| format!("of the call made at {:.0}; this one was not sent", it.first_at)),
+        ),
         ("operation", verdict.operation.clone()),
         ("approval", verdict.approval.as_ref().map(|approval| approval.id.clone())),
         ("next", (!verdict.is_success()).then(|| format!("{} {}", verdict.change(), verdict.advice()))),
     ];
     for (label, detail) in details {
         if let Some(detail) = detail {
-            let _ = write!(text, "\n  {}  {}", Style::new().dim().apply_to(format!("{label:9}")), visible(&detail));
+            let _ = write!(
+                text,
+                "\n  {}  {}",
+                Style::new().dim().apply_to(format!("{label:9}")),
+                visible(&detail)
+            );
         }
     }
     text

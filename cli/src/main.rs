@@ -49,7 +49,9 @@ enum Command {
     State(state::Args),
     Schema(schema::Args),
     /// Print the completion script for a shell
-    #[command(after_help = "Example:\n  surecall completions bash > ~/.local/share/bash-completion/completions/surecall")]
+    #[command(
+        after_help = "Example:\n  surecall completions bash > ~/.local/share/bash-completion/completions/surecall"
+    )]
     Completions {
         /// The shell
         shell: clap_complete::Shell,

@@ -11,7 +11,8 @@ use surecall::health::{Timestamp, text};
 
 /// Prints a line. A reader that has gone, such as `head`, is no error.
 pub(crate) fn line(line: impl Display) -> io::Result<()> {
-    try_line(line).or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+    try_line(line)
+        .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
 }
 
 /// Prints a line, and fails if nobody is there to read it.
@@ -26,7 +27,10 @@ pub(crate) fn json(value: &impl Serialize) -> io::Result<()> {
 }
 
 /// Prints aligned columns. Each cell is shown as one line of visible text, whoever wrote it.
-pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
+pub(crate) fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> io::Result<()> {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header.map(str::to_uppercase));
     table.add_rows(rows.into_iter().map(|row| row.map(|cell| text::one_line(&cell))));

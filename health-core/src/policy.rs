@@ -126,7 +126,8 @@ impl Verdict {
                 _,
                 Code::Forbidden
                 | Code::ToolDisabled
-                | Code::GateUnavailable | Code::InvalidConfig
+                | Code::GateUnavailable
+                | Code::InvalidConfig
                 | Code::ApprovalDenied
                 | Code::TooManyPending
                 | Code::SpawnFailed

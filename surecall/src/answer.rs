@@ -28,7 +28,8 @@ impl Surecall {
                 let catalog = self.session.router.catalog().unwrap_or_default();
                 if !is_error && catalog.get(tool).is_some_and(|tool| tool.output_schema().is_some()) {
                     (is_error, receipt) = (true, None);
-                    note = note.map(|note| note + " This is marked as an error only because the result is lost.");
+                    note = note
+                        .map(|note| note + " This is marked as an error only because the result is lost.");
                 }
                 let said = Some(said(&other)).filter(|said| !said.is_empty());
                 Object::new().with("content", said.as_deref().map(text_block).into_iter().collect::<Json>())
@@ -41,7 +42,8 @@ impl Surecall {
                 content.extend(result.remove("structuredContent").map(|broken| text_block(broken.raw())));
             }
             // The tool's words lead only where they are what the verdict says. A client may show just one block.
-            let agrees = verdict.is_success() || (verdict.code == Some(Code::ToolError) && verdict.effect != Effect::Applied);
+            let agrees = verdict.is_success()
+                || (verdict.code == Some(Code::ToolError) && verdict.effect != Effect::Applied);
             content.insert(if agrees { content.len() } else { 0 }, text_block(&note));
             result.set("content", content.into_iter().collect::<Json>());
         }

@@ -13,7 +13,12 @@ pub(crate) struct Auth {}
 pub(crate) struct Authorizer {}
 
 impl Auth {
-    pub(crate) fn build(self, _name: &str, _endpoint: &Endpoint, _ledger: &Ledger) -> Result<Authorizer, Error> {
+    pub(crate) fn build(
+        self,
+        _name: &str,
+        _endpoint: &Endpoint,
+        _ledger: &Ledger,
+    ) -> Result<Authorizer, Error> {
         Ok(Authorizer {})
     }
 }

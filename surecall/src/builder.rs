@@ -131,6 +131,9 @@ impl Policy {
 
 impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder").field("name", &self.name).field("tools", &self.policy.tools).finish_non_exhaustive()
+        f.debug_struct("Builder")
+            .field("name", &self.name)
+            .field("tools", &self.policy.tools)
+            .finish_non_exhaustive()
     }
 }

@@ -44,7 +44,9 @@ impl Catalog {
         loop {
             let call = Call::request("tools/list", params).with_class(EffectClass::Read);
             let Ok(reply) = requests.clone().oneshot(call).await;
-            let Some(page) = reply.result().filter(|_| reply.verdict.is_success()) else { return Err(reply.into()) };
+            let Some(page) = reply.result().filter(|_| reply.verdict.is_success()) else {
+                return Err(reply.into());
+            };
             let Some(cursor) = catalog.add_page(page) else { return Ok(catalog) };
             bytes += page.size();
             if !cursors.insert(cursor.clone()) || cursors.len() >= MOST_PAGES || bytes > most_bytes {
@@ -57,7 +59,9 @@ impl Catalog {
     /// Adds the tools of one page, and gives the cursor of the next.
     pub(crate) fn add_page(&mut self, page: &Object) -> Option<Json> {
         for json in page.get("tools").and_then(Json::as_array).unwrap_or_default() {
-            let Some(name) = json.get("name").as_ref().and_then(Json::as_text).map(String::from) else { continue };
+            let Some(name) = json.get("name").as_ref().and_then(Json::as_text).map(String::from) else {
+                continue;
+            };
             let definition = Definition { name: name.clone(), json };
             // Nobody knows which of two tools with one name will run, so the less harmless one counts.
             if self.get(&name).is_none_or(|first| first.hinted_class() < definition.hinted_class()) {

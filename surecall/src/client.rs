@@ -116,7 +116,10 @@ impl Surecall {
     pub async fn send(&self, call: Call) -> Reply {
         if call.params().size() > self.session.server.max_message_size {
             let limit = self.session.server.max_message_size;
-            return Reply::not_sent(Code::TooLarge, format!("the request is over the limit of {limit} bytes"));
+            return Reply::not_sent(
+                Code::TooLarge,
+                format!("the request is over the limit of {limit} bytes"),
+            );
         }
         if !call.is_tool_call() {
             return Box::pin(self.pass(call)).await;
@@ -138,11 +141,14 @@ impl Surecall {
 
     async fn pass(&self, call: Call) -> Reply {
         let mut settings = self.session.server.policy.load().defaults.clone();
-        if matches!(call.kind(), Kind::Listen) || matches!(call.method(), Some("subscriptions/listen" | "tasks/result")) {
+        if matches!(call.kind(), Kind::Listen)
+            || matches!(call.method(), Some("subscriptions/listen" | "tasks/result"))
+        {
             settings = settings.timeout(Duration::MAX).max_time(Duration::MAX);
         }
         let class = if call.method().is_some_and(is_harmless) { EffectClass::Read } else { call.class() };
-        let lists_tools = call.method() == Some("tools/list") && call.params().get("cursor").is_none_or(Json::is_null);
+        let lists_tools =
+            call.method() == Some("tools/list") && call.params().get("cursor").is_none_or(Json::is_null);
         let Ok(reply) = stack::requests(&self.session, &settings).oneshot(call.with_class(class)).await;
 
         // What a client has just been shown is what its calls are judged by.
@@ -166,7 +172,12 @@ impl Surecall {
     pub async fn check(&self) -> Result<Arc<Catalog>, Error> {
         let catalog = self.tools().await?;
         let refusal = self.session.router.last().and_then(|routes| {
-            routes.gate.as_ref().err().cloned().or_else(|| catalog.names().find_map(|tool| routes.refusal(tool)))
+            routes
+                .gate
+                .as_ref()
+                .err()
+                .cloned()
+                .or_else(|| catalog.names().find_map(|tool| routes.refusal(tool)))
         });
         refusal.map_or(Ok(catalog), |refusal| Err(Error::Config(refusal.cause.unwrap_or_default())))
     }
@@ -243,7 +254,9 @@ fn tool_of(call: &Call) -> Result<std::borrow::Cow<'_, str>, String> {
 /// Takes the user and the run from `_meta`, unless the caller has set them.
 fn identify(mut call: Call) -> Call {
     let Some(meta) = call.params().object("_meta") else { return call };
-    let read = |key| meta.get(key).filter(|it| !it.is_null()).map(|it| it.as_text().unwrap_or(it.raw().into()).into());
+    let read = |key| {
+        meta.get(key).filter(|it| !it.is_null()).map(|it| it.as_text().unwrap_or(it.raw().into()).into())
+    };
     let caller = call.caller_mut();
     caller.user = caller.user.take().or_else(|| read(meta::USER));
     caller.run = caller.run.take().or_else(|| read(meta::RUN));
@@ -254,10 +267,23 @@ fn identify(mut call: Call) -> Call {
 fn is_harmless(method: &str) -> bool {
     matches!(
         method,
-        "initialize" | "server/discover" | "ping" | "completion/complete" | "logging/setLevel"
-            | "tools/list" | "prompts/list" | "prompts/get" | "tasks/get" | "tasks/list" | "tasks/result"
-            | "resources/list" | "resources/templates/list" | "resources/read"
-            | "resources/subscribe" | "resources/unsubscribe" | "subscriptions/listen"
+        "initialize"
+            | "server/discover"
+            | "ping"
+            | "completion/complete"
+            | "logging/setLevel"
+            | "tools/list"
+            | "prompts/list"
+            | "prompts/get"
+            | "tasks/get"
+            | "tasks/list"
+            | "tasks/result"
+            | "resources/list"
+            | "resources/templates/list"
+            | "resources/read"
+            | "resources/subscribe"
+            | "resources/unsubscribe"
+            | "subscriptions/listen"
     )
 }
 

@@ -63,6 +63,8 @@ struct File {
     /// Who is told of incidents and approval requests.
     #[serde(default)]
     notify: Vec<watch::Notify>,
+    /// How long a call may wait for a sign-in or an approval before its incident is stuck. The default is "15m".
+    stuck_after: Option<values::Span>,
     /// How long events are kept.
     #[serde(default)]
     retention: watch::Retention,
@@ -107,7 +109,9 @@ impl Config {
     pub fn pick(&self, name: Option<&str>) -> Result<&str, Error> {
         let names: Vec<_> = self.servers().collect();
         let problem = match (name, &*names) {
-            (_, []) => "no server is set up: give --url URL, or -- COMMAND, or a config with [servers.NAME]".into(),
+            (_, []) => {
+                "no server is set up: give --url URL, or -- COMMAND, or a config with [servers.NAME]".into()
+            }
             (None, [only]) => return Ok(only),
             (None, _) => format!("there are several servers: pick one of {} with --server", names.join(", ")),
             (Some(name), _) => match names.iter().find(|known| **known == name) {
@@ -121,7 +125,8 @@ impl Config {
     /// The builder for the server called `name`, or without a name for the only one.
     pub fn builder(&self, name: Option<&str>) -> Result<Builder, Error> {
         let name = self.pick(name)?;
-        let builder = self.file.servers[name].builder(self).map_err(|error| format!("server `{name}`: {error}"));
+        let builder =
+            self.file.servers[name].builder(self).map_err(|error| format!("server `{name}`: {error}"));
         gate::apply(self, name, self.shared(builder.map_err(Error::Config)?.name(name))?)
     }
 
@@ -154,7 +159,9 @@ impl Config {
             (Some(folder), _) => self.resolve(folder),
             (None, Ok(location)) if !location.is_empty() => return Ok(location),
             (None, _) => directories::ProjectDirs::from("", "", "surecall")
-                .ok_or_else(|| Error::config("there is no home folder to keep the state in: set SURECALL_STATE"))?
+                .ok_or_else(|| {
+                    Error::config("there is no home folder to keep the state in: set SURECALL_STATE")
+                })?
                 .data_local_dir()
                 .into(),
         };
@@ -172,7 +179,8 @@ impl Config {
     pub fn same_connection(&self, other: &Self, server: &str) -> bool {
         let connection = |config: &Self| {
             let mut table = config.table.clone();
-            let mut server = table.remove("servers")?.as_table_mut()?.remove(server)?.try_into::<toml::Table>().ok()?;
+            let mut server =
+                table.remove("servers")?.as_table_mut()?.remove(server)?.try_into::<toml::Table>().ok()?;
             table.retain(|key, _| !matches!(key, "approvals" | "reviewers" | "listen" | "console"));
             if server.contains_key("url") || server.contains_key("command") {
                 server.retain(|key, _| !server::POLICY_KEYS.contains(&key));
@@ -184,7 +192,8 @@ impl Config {
 
     /// A path from the file, with `~` as the home folder.
     fn resolve(&self, path: &str) -> PathBuf {
-        let under_home = path.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with(['/', '\\']));
+        let under_home =
+            path.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with(['/', '\\']));
         match under_home.zip(std::env::home_dir()) {
             Some((rest, home)) => home.join(rest.trim_start_matches(['/', '\\'])),
             None => self.folder.join(path),
@@ -198,7 +207,9 @@ impl Config {
                 toml::Value::String(name) if secret => names.push(name.clone()),
                 toml::Value::Array(items) => items.iter().for_each(|item| collect(item, secret, names)),
                 toml::Value::Table(table) => {
-                    table.iter().for_each(|(key, value)| collect(value, secret || key.ends_with("_env"), names));
+                    table
+                        .iter()
+                        .for_each(|(key, value)| collect(value, secret || key.ends_with("_env"), names));
                 }
                 _ => {}
             }

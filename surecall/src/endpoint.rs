@@ -81,7 +81,9 @@ impl Endpoint {
             }
             Self::Stdio(command) => {
                 let Some((program, arguments)) = command.split_first() else {
-                    return Err(Error::config("the server's command is empty: give a program and its arguments"));
+                    return Err(Error::config(
+                        "the server's command is empty: give a program and its arguments",
+                    ));
                 };
                 let stdio = Stdio::new(program, arguments).max_message_size(max_message_size);
                 Arc::new(move || Transport::new(stdio.fresh()))

@@ -147,7 +147,8 @@ pub(crate) fn said(body: &Body) -> String {
     match body {
         Body::Result(result) => {
             let blocks = result.get("content").and_then(Json::as_array).unwrap_or_default();
-            let texts: Vec<_> = blocks.iter().filter_map(Json::as_object).map(|block| block_text(&block)).collect();
+            let texts: Vec<_> =
+                blocks.iter().filter_map(Json::as_object).map(|block| block_text(&block)).collect();
             match result.get("structuredContent") {
                 Some(structured) if texts.is_empty() => structured.to_string(),
                 _ => texts.join("\n"),

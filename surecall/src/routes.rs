@@ -70,7 +70,9 @@ impl Router {
         let policy = session.server.policy.load_full();
         let routes = match self.list(session, None).await {
             Ok(routes) => routes,
-            Err(failure) if stops_calls(&failure.verdict) => return stack::unsent(session, &policy, tool, *failure),
+            Err(failure) if stops_calls(&failure.verdict) => {
+                return stack::unsent(session, &policy, tool, *failure);
+            }
             Err(failure) if !policy.gate.is_empty() => {
                 let why = failure.verdict.cause.as_deref().unwrap_or_default();
                 let cause = format!("the approval rules need the server's list of tools, and {why}");
@@ -179,7 +181,10 @@ impl Routes {
         }
         let verifier = self.policy.tools.get(tool)?.verifier.as_ref()?;
         let problem = verifier.tools().into_iter().find_map(|lookup| self.unfit_for_lookup(lookup))?;
-        Some(Verdict::not_sent(Code::InvalidConfig, format!("the verifier of `{tool}` cannot work: {problem}")))
+        Some(Verdict::not_sent(
+            Code::InvalidConfig,
+            format!("the verifier of `{tool}` cannot work: {problem}"),
+        ))
     }
 
     /// Lookups are neither journaled nor gated, so only an ungated read may serve as one.
@@ -187,7 +192,9 @@ impl Routes {
         let (definition, name) = (self.catalog.get(tool), text::one_line(tool));
         if self.policy.class(tool, definition) != EffectClass::Read {
             Some(match definition {
-                Some(_) => format!("`{name}` is not known to be a read; if it is one, set its `effect` to \"read\""),
+                Some(_) => {
+                    format!("`{name}` is not known to be a read; if it is one, set its `effect` to \"read\"")
+                }
                 None => format!("the server does not list `{name}`{}", suggest(tool, self.catalog.names())),
             })
         } else if self.gate.as_ref().map_or(true, |gate| gate.covers(tool)) {

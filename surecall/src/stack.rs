@@ -108,7 +108,9 @@ pub(crate) fn lookups(session: &Arc<Session>) -> Stack {
     Stack::new(service_fn(move |call: Call| {
         let session = session.upgrade();
         async move {
-            let Some(session) = session else { return Ok(Reply::not_sent(Code::Unavailable, "the session is closed")) };
+            let Some(session) = session else {
+                return Ok(Reply::not_sent(Code::Unavailable, "the session is closed"));
+            };
             let name = call.tool_name().unwrap_or_default();
             let Some(routes) = session.router.last() else {
                 return Ok(Reply::not_sent(Code::Unavailable, "the server's tools are not listed"));

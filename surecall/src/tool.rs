@@ -31,7 +31,7 @@ pub struct Tool {
     pub(crate) verifier: Option<Arc<dyn Verifier>>,
     pub(crate) settling: Settling,
     /// The first setting that could not be read. It is reported when the stack is built.
-    misread: Option<String>,
+    pub(crate) misread: Option<String>,
 }
 
 impl Tool {
@@ -156,17 +156,25 @@ impl Tool {
 
     /// The first setting that cannot work.
     pub(crate) fn problem(&self) -> Option<String> {
-        let inside_params = |key: &Pointer| ["/arguments/", "/_meta/"].iter().any(|it| key.as_str().starts_with(it));
+        let inside_params =
+            |key: &Pointer| ["/arguments/", "/_meta/"].iter().any(|it| key.as_str().starts_with(it));
         let mut into_arguments = self.identity.iter().chain(&self.show);
         if let Some(misread) = &self.misread {
             Some(misread.clone())
         } else if let Some(key) = self.idempotency_key.as_ref().filter(|key| !inside_params(key)) {
-            Some(format!("`idempotency_key` points into the params: write \"/arguments{key}\", or start it with /_meta"))
+            Some(format!(
+                "`idempotency_key` points into the params: write \"/arguments{key}\", or start it with /_meta"
+            ))
         } else if let Some(pointer) = into_arguments.find(|it| it.as_str().starts_with("/arguments/")) {
             let fixed = &pointer.as_str()["/arguments".len()..];
-            Some(format!("`identity` and `show` point into the arguments: write \"{fixed}\", not \"{pointer}\""))
+            Some(format!(
+                "`identity` and `show` point into the arguments: write \"{fixed}\", not \"{pointer}\""
+            ))
         } else if [self.timeout, self.max_time, Some(self.settling.timeout)].contains(&Some(Duration::ZERO)) {
-            Some("a `timeout` or `max_time` of zero would fail every call: give a duration such as \"30s\"".into())
+            Some(
+                "a `timeout` or `max_time` of zero would fail every call: give a duration such as \"30s\""
+                    .into(),
+            )
         } else if self.retry.is_some_and(|retry| retry.attempts == 0) {
             Some("`retry.attempts` counts the first attempt too: use 1 for no retries".into())
         } else {
@@ -178,7 +186,9 @@ impl Tool {
 impl fmt::Debug for Tool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut tool = f.debug_struct("Tool");
-        tool.field("class", &self.class).field("disabled", &self.disabled).field("verified", &self.verifier.is_some());
+        tool.field("class", &self.class)
+            .field("disabled", &self.disabled)
+            .field("verified", &self.verifier.is_some());
         tool.finish_non_exhaustive()
     }
 }

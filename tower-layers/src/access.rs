@@ -59,7 +59,10 @@ impl<S: Service<Call, Response = Reply>> Service<Call> for Access<S> {
         if (self.rule.0)(&call) {
             Either::Left(self.inner.call(call))
         } else {
-            Either::Right(future::ok(Reply::not_sent(Code::ToolDisabled, "this tool is disabled for this agent")))
+            Either::Right(future::ok(Reply::not_sent(
+                Code::ToolDisabled,
+                "this tool is disabled for this agent",
+            )))
         }
     }
 }

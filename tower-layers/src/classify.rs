@@ -7,7 +7,9 @@ use std::{
 };
 
 use jsonschema::json::JsonText;
-use surecall_health_core::{Attempt, Call, EffectClass, Json, Judge, Late, OutputCheck, Reply, ResultRule, text};
+use surecall_health_core::{
+    Attempt, Call, EffectClass, Json, Judge, Late, OutputCheck, Reply, ResultRule, text,
+};
 use tokio::time::Instant;
 use tower::{BoxError, Layer, Service};
 
@@ -30,7 +32,9 @@ impl ClassifyLayer {
     #[must_use]
     pub fn output_schema(mut self, schema: &Json) -> Self {
         Arc::make_mut(&mut self.0).output = Some(compile(schema).unwrap_or_else(|| {
-            tracing::warn!("a tool's outputSchema cannot be compiled, so its results are not checked against it");
+            tracing::warn!(
+                "a tool's outputSchema cannot be compiled, so its results are not checked against it"
+            );
             Arc::new(|_| Ok(()))
         }));
         self

@@ -100,7 +100,10 @@ impl<S: Inner> Service<Call> for Journaling<S> {
         Either::Right(Box::pin(async move {
             let task = async move { Parcel { reply: Some(write.run().await), abandoned } };
             let parcel = tokio::spawn(task.in_current_span()).await;
-            let mut reply = parcel.ok().and_then(|mut it| it.reply.take()).unwrap_or_else(|| Verdict::interrupted().into());
+            let mut reply = parcel
+                .ok()
+                .and_then(|mut it| it.reply.take())
+                .unwrap_or_else(|| Verdict::interrupted().into());
             if let Some(receipt) = reply.receipt.take_if(|_| !deferred) {
                 receipt.heard();
             }
@@ -153,7 +156,9 @@ impl Journaled {
         match self.mode {
             Mode::New | Mode::Continue if last.effect == Effect::None => send(inner, call).await,
             Mode::New | Mode::Continue => send(inner, call).await.after_doubt(&Verdict::interrupted()),
-            Mode::Reconcile if call.class() != EffectClass::Write => send(inner, call).await.after_doubt(last),
+            Mode::Reconcile if call.class() != EffectClass::Write => {
+                send(inner, call).await.after_doubt(last)
+            }
             Mode::Reconcile | Mode::LookOnly | Mode::LookAgain => {
                 self.operation.told_to_repeat(last.clone(), true).into()
             }

@@ -40,8 +40,6 @@ mod task;
 mod timeout;
 mod verify;
 
-#[allow(unused_imports)]
-pub use self::{approve::*, breaker::*, record::*, refresh::*, task::*};
 pub use self::{
     access::{Access, AccessLayer},
     classify::{Classified, Classify, ClassifyLayer},
@@ -51,3 +49,5 @@ pub use self::{
     timeout::{Timeout, TimeoutLayer},
     verify::{Settling, Verify, VerifyLayer},
 };
+#[allow(unused_imports)]
+pub use self::{approve::*, breaker::*, record::*, refresh::*, task::*};

@@ -72,7 +72,9 @@ impl RetryLayer {
         let mut doubt = None;
         loop {
             let (wait, owner) = match Step::after(&reply.verdict, call.class()) {
-                Step::NewSession if !std::mem::replace(&mut renewed, true) => (Duration::ZERO, RetryOwner::Session),
+                Step::NewSession if !std::mem::replace(&mut renewed, true) => {
+                    (Duration::ZERO, RetryOwner::Session)
+                }
                 Step::Retry { after } => {
                     let left = self.policy.deadline.saturating_sub(started.elapsed());
                     match backoff.next().map(|delay| delay.max(after)) {
@@ -124,7 +126,8 @@ impl<S: Inner> Service<Call> for Retry<S> {
     }
 
     fn call(&mut self, call: Call) -> Self::Future {
-        let (mut inner, settings, started) = (take_ready(&mut self.inner), self.settings.clone(), Instant::now());
+        let (mut inner, settings, started) =
+            (take_ready(&mut self.inner), self.settings.clone(), Instant::now());
         settings.budget.0.deposit();
         Box::pin(async move {
             let reply = send(&mut inner, call.clone()).await;

@@ -5,7 +5,10 @@ use tower::{BoxError, Service, ServiceExt};
 
 /// A service that our layers can wrap. It is implemented for every service that fits.
 pub trait Inner<R = Reply>:
-    Service<Call, Response = R, Error: Into<BoxError> + Send + 'static, Future: Send + 'static> + Clone + Send + 'static
+    Service<Call, Response = R, Error: Into<BoxError> + Send + 'static, Future: Send + 'static>
+    + Clone
+    + Send
+    + 'static
 {
 }
 

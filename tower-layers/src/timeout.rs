@@ -112,10 +112,16 @@ impl<S: Inner<Attempt>> Service<Call> for Timeout<S> {
                 fault = limits.expiry(&signals, started) => fault,
             };
             if signals.is_unsent() {
-                return Ok(Attempt::not_sent(match fault.code {
-                    Code::Timeout => Fault::new(Code::Unreachable, format!("the server did not come up: {fault}")),
-                    _ => fault,
-                }));
+                // The transport's word is final only once it can send no more.
+                drop(attempt);
+                return Ok(match fault.code {
+                    _ if !signals.is_unsent() => Attempt::lost(fault),
+                    Code::Timeout => Attempt::not_sent(Fault::new(
+                        Code::Unreachable,
+                        format!("the server is not up: {fault}"),
+                    )),
+                    _ => Attempt::not_sent(fault),
+                });
             }
             let mut given_up = Attempt::lost(fault);
             if class != EffectClass::Read {

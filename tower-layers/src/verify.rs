@@ -138,7 +138,8 @@ impl Check {
         }
 
         let (reply, absent) = self.reconcile(reply).await;
-        let still_open = reply.late.is_some() || self.journaled.as_ref().is_some_and(|it| it.operation.listener.is_some());
+        let still_open =
+            reply.late.is_some() || self.journaled.as_ref().is_some_and(|it| it.operation.listener.is_some());
         let may_send = mode != Mode::LookOnly && !self.call.signals().is_cancelled();
         if !(absent && reply.verdict.status == Status::Uncertain && may_send && !still_open) {
             return reply;

@@ -27,10 +27,14 @@ pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
         let (before, after) = text.split_at_checked(start).unwrap_or((text, ""));
         let line = before.matches('\n').count() + 1;
         // The line itself is not quoted: it may hold a secret.
-        let problem = misspelling(error.message()).unwrap_or_else(|| error.message().trim().replace('\n', "; "));
+        let problem =
+            misspelling(error.message()).unwrap_or_else(|| error.message().trim().replace('\n', "; "));
         let rest_of_line = after.split('\n').next().unwrap_or_default();
         let start_of_line = before.rsplit('\n').next().unwrap_or_default();
-        Error::config(format!("line {line}: {problem}{}", typing_hint(&[start_of_line, rest_of_line].concat())))
+        Error::config(format!(
+            "line {line}: {problem}{}",
+            typing_hint(&[start_of_line, rest_of_line].concat())
+        ))
     })
 }
 
@@ -41,7 +45,11 @@ fn misspelling(message: &str) -> Option<String> {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let (found, valid): (_, Vec<_>) = (quoted.next()?, quoted.collect());
     let nearest = suggest(found, valid.iter().copied());
-    Some(format!("unknown {what} `{}`{nearest} The valid ones here are: {}", one_line(found), valid.join(", ")))
+    Some(format!(
+        "unknown {what} `{}`{nearest} The valid ones here are: {}",
+        one_line(found),
+        valid.join(", ")
+    ))
 }
 
 /// What word processors, web pages and Windows put in a line that TOML cannot take.

@@ -142,7 +142,9 @@ impl Server {
             builder = builder.result_rule(rule.build()?);
         }
         for (name, tool) in &self.tools {
-            let tool = tool.build(config, retry).map_err(|error| Error::config(format!("tool `{name}`: {error}")))?;
+            let tool = tool
+                .build(config, retry)
+                .map_err(|error| Error::config(format!("tool `{name}`: {error}")))?;
             builder = builder.tool(name, tool);
         }
         Ok(builder)
@@ -152,7 +154,8 @@ impl Server {
 impl Tool {
     fn build(&self, config: &Config, retry: RetryPolicy) -> Result<crate::Tool, Error> {
         use crate::Tool;
-        let mut tool = Tool::new().enabled(self.enabled.unwrap_or(true)).identity(&self.identity).show(&self.show);
+        let mut tool =
+            Tool::new().enabled(self.enabled.unwrap_or(true)).identity(&self.identity).show(&self.show);
         tool = set(tool, self.effect, Tool::effect);
         tool = set(tool, self.timeout.map(|span| span.0), Tool::timeout);
         tool = set(tool, self.max_time.map(|span| span.0), Tool::max_time);
@@ -182,10 +185,12 @@ impl Rule {
         let condition = match (&self.equals, &self.matches) {
             (None, None) => Condition::Present,
             (Some(value), None) => Condition::Equals(value.into()),
-            (None, Some(pattern)) => {
-                Condition::Matches(pattern.parse().map_err(|error| problem(format!("has a bad pattern: {error}")))?)
+            (None, Some(pattern)) => Condition::Matches(
+                pattern.parse().map_err(|error| problem(format!("has a bad pattern: {error}")))?,
+            ),
+            (Some(_), Some(_)) => {
+                return Err(problem("has both `equals` and `matches`; make it two rules".into()));
             }
-            (Some(_), Some(_)) => return Err(problem("has both `equals` and `matches`; make it two rules".into())),
         };
         Ok(ResultRule::new(self.at.0.clone(), condition, self.means))
     }

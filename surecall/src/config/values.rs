@@ -23,7 +23,9 @@ impl TryFrom<toml::Value> for Span {
         match text.map(humantime::parse_duration) {
             Some(Ok(duration)) if duration <= LONGEST => Ok(Self(duration)),
             Some(Ok(_)) => Err(format!("{value} is too long: the limit is 100 years")),
-            _ => Err(format!("{value} is not a duration: write it in quotes with its unit, as in \"30s\" or \"5m\"")),
+            _ => Err(format!(
+                "{value} is not a duration: write it in quotes with its unit, as in \"30s\" or \"5m\""
+            )),
         }
     }
 }
@@ -40,7 +42,10 @@ impl TryFrom<toml::Value> for Size {
     fn try_from(value: toml::Value) -> Result<Self, String> {
         let text = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned());
         let bytes = text.parse::<bytesize::ByteSize>().ok().and_then(|size| size.as_u64().try_into().ok());
-        bytes.filter(|&bytes| bytes > 0).map(Self).ok_or_else(|| format!("{value} is not a size such as \"64 MiB\""))
+        bytes
+            .filter(|&bytes| bytes > 0)
+            .map(Self)
+            .ok_or_else(|| format!("{value} is not a size such as \"64 MiB\""))
     }
 }
 
@@ -71,9 +76,17 @@ impl From<&Value> for Json {
 /// The value of the environment variable that the setting `key` names.
 pub(super) fn variable(key: &str, name: &str) -> Result<String, Error> {
     // Someone who wrote the secret itself here must not find it in a log.
-    if name.is_empty() || name.len() > 100 || !name.chars().all(|char| char.is_ascii_alphanumeric() || char == '_') {
-        return Err(Error::config(format!("`{key}` takes the name of an environment variable, not its value")));
+    if name.is_empty()
+        || name.len() > 100
+        || !name.chars().all(|char| char.is_ascii_alphanumeric() || char == '_')
+    {
+        return Err(Error::config(format!(
+            "`{key}` takes the name of an environment variable, not its value"
+        )));
     }
-    let value = std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
-    value.ok_or_else(|| Error::config(format!("`{key}` names the variable {name}, which is not set; export it")))
+    let value =
+        std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
+    value.ok_or_else(|| {
+        Error::config(format!("`{key}` names the variable {name}, which is not set; export it"))
+    })
 }

@@ -68,10 +68,12 @@ impl Writes {
             }
         }
 
-        let key = self.idempotency_key.as_ref().filter(|_| call.class() != EffectClass::Read).map(|pointer| {
-            let given = pointer.find_in(call.params()).filter(|key| !matches!(key.raw(), "null" | r#""""#));
-            given.unwrap_or_else(|| uuid::Uuid::new_v4().to_string().as_str().into())
-        });
+        let key =
+            self.idempotency_key.as_ref().filter(|_| call.class() != EffectClass::Read).map(|pointer| {
+                let given =
+                    pointer.find_in(call.params()).filter(|key| !matches!(key.raw(), "null" | r#""""#));
+                given.unwrap_or_else(|| uuid::Uuid::new_v4().to_string().as_str().into())
+            });
         let shown = self.show.iter().filter_map(|pointer| Some((pointer, pointer.find(&arguments)?)));
         let shown = shown.fold(Object::new(), |shown, (pointer, value)| shown.with(pointer.as_str(), value));
         Ok(Intent {
@@ -97,7 +99,8 @@ impl Writes {
             && pointer.find_in(call.params()).as_ref() != Some(key)
             && !pointer.insert(call.params_mut(), key.clone())
         {
-            let cause = format!("the idempotency key cannot be put at {pointer}, which is not inside an object");
+            let cause =
+                format!("the idempotency key cannot be put at {pointer}, which is not inside an object");
             return Err(Verdict::not_sent(Code::InvalidRequest, cause).into());
         }
         Ok(call.with_class(first.class.max(now.class)))

@@ -26,8 +26,15 @@ impl Kept {
         let size = reply.result().map_or(0, Object::size);
         let mut answers = self.0.lock();
         answers.retain(|answer| answer.operation != operation);
-        answers.push_back(Answer { operation: operation.into(), body: reply.body.clone(), late: reply.late.clone(), size });
-        while answers.len() > MOST_ANSWERS || answers.iter().map(|answer| answer.size).sum::<usize>() > MOST_BYTES {
+        answers.push_back(Answer {
+            operation: operation.into(),
+            body: reply.body.clone(),
+            late: reply.late.clone(),
+            size,
+        });
+        while answers.len() > MOST_ANSWERS
+            || answers.iter().map(|answer| answer.size).sum::<usize>() > MOST_BYTES
+        {
             answers.pop_front();
         }
     }

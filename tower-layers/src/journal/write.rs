@@ -102,7 +102,8 @@ impl<S: Inner> Write<S> {
         };
         // A verifier that panics must not leave the operation in flight for as long as this process lives.
         let reply = AssertUnwindSafe(attempts).catch_unwind().await;
-        let mut reply = reply.unwrap_or_else(|_| Verdict::interrupted().into()).map_verdict(|it| operation.label(it));
+        let mut reply =
+            reply.unwrap_or_else(|_| Verdict::interrupted().into()).map_verdict(|it| operation.label(it));
         if reply.verdict.attempts > 0 {
             reply.verdict.repeat = None;
         }
@@ -121,7 +122,8 @@ impl<S: Inner> Write<S> {
         if let Some(late) = late {
             let signals = self.call.signals().clone();
             let listening = tokio::spawn(journal.clone().listen(operation.clone(), late, signals));
-            reply.late = Some(Late::new(listening.map(|it| it.unwrap_or_else(|_| Verdict::interrupted().into()))));
+            reply.late =
+                Some(Late::new(listening.map(|it| it.unwrap_or_else(|_| Verdict::interrupted().into()))));
             if reply.verdict.code == Some(Code::TaskRunning) {
                 journal.0.kept.keep(operation.id(), &reply);
             }
@@ -156,7 +158,8 @@ async fn join(layer: &JournalLayer, mut first: Operation, intent: &Intent, call:
     let (started, mut pause) = (Instant::now(), Duration::from_millis(5));
     while first.runner.is_some() {
         if started.elapsed() >= layer.writes.patience || call.signals().is_cancelled() {
-            let waited = Attempt::lost(Fault::new(Code::Timeout, "another process is still waiting for its answer"));
+            let waited =
+                Attempt::lost(Fault::new(Code::Timeout, "another process is still waiting for its answer"));
             return Some(first.told_to_repeat(Judge::default().judge(waited, intent.class).verdict, same));
         }
         sleep(pause).await;
@@ -202,7 +205,8 @@ impl Journal {
     /// Waits for an open attempt to end, and lets that settle the operation.
     async fn listen(self, operation: Arc<Operation>, late: Late<Reply>, signals: Signals) -> Reply {
         let reply = AssertUnwindSafe(late).catch_unwind().await;
-        let mut reply = reply.unwrap_or_else(|_| Verdict::interrupted().into()).map_verdict(|it| operation.label(it));
+        let mut reply =
+            reply.unwrap_or_else(|_| Verdict::interrupted().into()).map_verdict(|it| operation.label(it));
         self.0.kept.forget(operation.id());
         self.keep(&reply);
         let _ = self.ledger().settle_late(operation.id(), reply.verdict.clone()).await.inspect_err(unsettled);
@@ -223,7 +227,10 @@ impl Journal {
 }
 
 fn unrecorded(error: &LedgerError) -> Verdict {
-    Verdict::not_sent(Code::LedgerUnavailable, format!("a write is not sent unless it is recorded first, and {error}"))
+    Verdict::not_sent(
+        Code::LedgerUnavailable,
+        format!("a write is not sent unless it is recorded first, and {error}"),
+    )
 }
 
 /// The ledger keeps trying. Until it succeeds the operation stays in flight, which holds its repeats.

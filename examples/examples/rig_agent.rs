@@ -1,0 +1,3 @@
+//! An agent loop.
+
+fn main() {}
