@@ -15,7 +15,8 @@ use url::{Host, Origin, Url};
 
 use crate::{
     Error, OAuth,
-    reach::{Reach, require_secure},
+    reach::{Reach, is_loopback, require_secure},
+    settings::HttpBuilder,
 };
 
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -24,31 +25,42 @@ const LARGEST_BODY: usize = 1 << 20;
 const MOST_REDIRECTS: usize = 4;
 
 pub(crate) struct Network {
-    client: reqwest::Client,
     addresses: Addresses,
     server: Origin,
     server_headers: HeaderMap,
+    builder: Option<HttpBuilder>,
 }
 
 impl Network {
-    pub(crate) fn new(server: &Url, settings: &OAuth) -> Result<Self, Error> {
-        let addresses = Addresses::default();
-        let client = (settings.http.as_ref().map_or_else(reqwest::Client::builder, |builder| builder()))
+    pub(crate) fn new(server: &Url, settings: &OAuth) -> Self {
+        Self {
+            addresses: Addresses::default(),
+            server: server.origin(),
+            server_headers: settings.server_headers.clone(),
+            builder: settings.http.clone(),
+        }
+    }
+
+    /// Requests are few and go to several hosts, so each has a client of its own.
+    fn client(&self, url: &Url) -> Result<reqwest::Client, Error> {
+        let mut builder = (self.builder.as_ref().map_or_else(reqwest::Client::builder, |builder| builder()))
             .user_agent(concat!("surecall/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
             // A refresh token that is sent twice can end the whole grant.
             .retry(reqwest::retry::never())
             .connect_timeout(CONNECT_TIMEOUT)
             .timeout(REQUEST_TIMEOUT)
-            .dns_resolver(addresses.clone())
+            .dns_resolver(self.addresses.clone());
+        if is_loopback(url) {
+            // A proxy has another loopback, and would see the secrets in the clear.
+            builder = builder.no_proxy();
+        }
+        if url.scheme() == "http" {
+            builder = builder.tls_certs_only([]);
+        }
+        builder
             .build()
-            .map_err(|error| failed("the HTTP client cannot be set up".into(), error))?;
-        Ok(Self {
-            client,
-            addresses,
-            server: server.origin(),
-            server_headers: settings.server_headers.clone(),
-        })
+            .map_err(|error| failed("TLS cannot be set up; check the root certificates".into(), error))
     }
 
     /// How far in the metadata of this server may point. One that does not resolve counts as public.
@@ -89,7 +101,7 @@ impl Network {
         let mut url = url.clone();
         for _ in 0..=MOST_REDIRECTS {
             self.vet(&url, reach).await?;
-            let mut request = self.client.request(method.clone(), url.clone());
+            let mut request = self.client(&url)?.request(method.clone(), url.clone());
             if url.origin() == self.server {
                 request = request.headers(self.server_headers.clone());
             }

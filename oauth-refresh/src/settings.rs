@@ -10,6 +10,8 @@ use url::Url;
 
 use crate::{Error, PrivateKey, reach::require_secure};
 
+pub(crate) type HttpBuilder = Arc<dyn Fn() -> reqwest::ClientBuilder + Send + Sync>;
+
 /// OAuth settings for one server. With none set, it uses what a sign-in stored.
 ///
 /// ```
@@ -41,7 +43,7 @@ pub struct OAuth {
     pub(crate) access_token: Option<AccessToken>,
     pub(crate) refresh_token: Option<RefreshToken>,
     pub(crate) server_headers: HeaderMap,
-    pub(crate) http: Option<Arc<dyn Fn() -> reqwest::ClientBuilder + Send + Sync>>,
+    pub(crate) http: Option<HttpBuilder>,
     pub(crate) login_command: Option<Vec<String>>,
 }
 

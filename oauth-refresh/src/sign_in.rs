@@ -113,7 +113,7 @@ impl Credentials {
         }
         require_secure(server)?;
         let announcement = keeper.vault.announce_sign_in().await?;
-        let network = Network::new(server, settings)?;
+        let network = Network::new(server, settings);
         let discovered = match Discovered::configured(server, settings) {
             Some(configured) if settings.authorize_url.is_some() => configured,
             _ => Discovered::fetch(&network, server, settings, request.challenge).await?,
@@ -182,7 +182,7 @@ impl Credentials {
             let had_tokens = before.access.is_some() || before.refresh.is_some();
             return Ok(if had_tokens { SignedOut::Forgotten } else { SignedOut::Already });
         };
-        let network = &Network::new(server, settings)?;
+        let network = &Network::new(server, settings);
         let revoked = TokenEndpoint { network, issuer, settings }.revoke(&before).await?;
         Ok(if revoked { SignedOut::Revoked } else { SignedOut::Forgotten })
     }

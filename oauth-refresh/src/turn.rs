@@ -199,7 +199,7 @@ impl Turn {
 /// Asks for the next tokens of `grant`.
 async fn obtain(keeper: &Keeper, mut grant: Grant) -> Result<Grant, Error> {
     let Keeper { server, settings, .. } = keeper;
-    let network = &Network::new(server, settings)?;
+    let network = &Network::new(server, settings);
     let issuer = match grant.issuer.take() {
         Some(issuer) => issuer,
         None => {

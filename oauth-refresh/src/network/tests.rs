@@ -4,8 +4,7 @@ use super::*;
 
 fn network(server: &str, names: &[(&str, &[&str])]) -> (Network, Url) {
     let server = server.parse().unwrap();
-    let network =
-        Network::new(&server, &OAuth::new().http(|| reqwest::Client::builder().no_proxy())).unwrap();
+    let network = Network::new(&server, &OAuth::new());
     for (name, addresses) in names {
         let addresses = addresses.iter().map(|it| it.parse().unwrap()).collect();
         network.addresses.0.lock().insert((*name).to_owned(), addresses);
