@@ -1,6 +1,6 @@
 //! Bad settings, and the faults that every transport can meet.
 
-use surecall_health_core::{Code, Fault, InvalidMessage, JsonError};
+use surecall_health_core::{Code, Fault, InvalidMessage, JsonError, TemplateError};
 
 /// A transport cannot be set up as asked. The message never quotes a URL or a header's value.
 #[derive(Debug, thiserror::Error)]
@@ -18,6 +18,15 @@ pub enum SetupError {
     /// Credentials would cross the network in the clear.
     #[error("headers and passwords are sent only over https:// or to this machine; use an https:// URL")]
     Insecure,
+    /// A URL, body, command or input is not a usable template.
+    #[error(transparent)]
+    Template(#[from] TemplateError),
+    /// A REST tool's method is not one of HTTP's.
+    #[error("{0:?} is not an HTTP method; use GET, HEAD, POST, PUT, PATCH or DELETE")]
+    Method(String),
+    /// A tool's schema is not a JSON Schema for an object.
+    #[error("the schema is not valid: {0}")]
+    Schema(String),
 }
 
 pub(crate) fn too_large(limit: usize) -> Fault {
@@ -31,4 +40,8 @@ pub(crate) fn unreadable(invalid: &InvalidMessage) -> Fault {
 
 pub(crate) fn cancelled() -> Fault {
     Fault::new(Code::Cancelled, "the caller cancelled")
+}
+
+pub(crate) fn closed() -> Fault {
+    Fault::new(Code::Unavailable, "the transport was closed")
 }

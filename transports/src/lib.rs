@@ -20,10 +20,20 @@ mod error;
 mod http;
 mod mcp;
 mod process;
+#[cfg(feature = "rmcp")]
+mod rmcp;
 mod stdio;
+mod toolbox;
 mod web;
 
-pub use self::{error::SetupError, http::Http, stdio::Stdio};
+#[cfg(feature = "rmcp")]
+pub use self::rmcp::Rmcp;
+pub use self::{
+    error::SetupError,
+    http::Http,
+    stdio::Stdio,
+    toolbox::{Action, Command, Function, Interrupted, LocalTool, Rest, Toolbox},
+};
 
 /// The size of the largest message that a transport takes, unless it is told otherwise.
 pub const DEFAULT_MAX_MESSAGE_SIZE: usize = 64 << 20;

@@ -28,7 +28,10 @@ pub(crate) use self::{
     inbox::{Ear, default_answer},
     link::{Connect, Head, Link, Request, Scope, own_id},
 };
-use crate::{Sending, error::cancelled};
+use crate::{
+    Sending,
+    error::{cancelled, closed},
+};
 
 type Opened<L> = Result<Arc<Session<L>>, Attempt>;
 type Opening<L> = BoxFuture<'static, Opened<L>>;
@@ -160,7 +163,7 @@ impl<C: Connect> Client<C> {
         let opened = tokio::select! {
             biased;
             () = self.scope.closed.cancelled() => {
-                Err(Attempt::not_sent(Fault::new(Code::Unavailable, "the transport was closed")))
+                Err(Attempt::not_sent(closed()))
             }
             () = call.signals().cancelled() => Err(Attempt::not_sent(cancelled())),
             opened = self.join_handshake(call.token()) => opened,

@@ -23,6 +23,9 @@ use tokio::{
 
 /// How long a process gets at each step of its end.
 pub(crate) const GRACE: Duration = Duration::from_secs(1);
+/// How long to wait for the rest of an exit: the last output, and the status. The pipes close at once,
+/// unless a grandchild holds them.
+pub(crate) const LAST_OUTPUT: Duration = Duration::from_millis(500);
 const TAIL: usize = 2048;
 
 /// A program and its surroundings. It is never run through a shell.
@@ -67,7 +70,7 @@ impl Program {
         #[cfg(unix)]
         command.wrap(process_wrap::tokio::ProcessGroup::leader());
         #[cfg(windows)]
-        command.wrap(process_wrap::tokio::KillOnDrop).wrap(process_wrap::tokio::JobObject);
+        command.wrap(process_wrap::tokio::JobObject);
 
         let mut child = command.spawn().map_err(|error| self.not_started(error))?;
         let pipes = Pipes {
@@ -117,6 +120,11 @@ impl Group {
     /// Waits for the child itself.
     pub(crate) async fn exited(&mut self) -> Option<ExitStatus> {
         self.child.inner_mut().wait().await.ok()
+    }
+
+    /// Leaves running what the child has started.
+    pub(crate) fn release(mut self) {
+        self.ended = true;
     }
 
     /// Asks the whole group to end, and kills what has not after [`GRACE`].

@@ -18,9 +18,11 @@ use surecall_health_core::{Attempt, Code, Fault, Signals, Token, text::one_line}
 use url::{Host, Url};
 
 use self::body::Gate;
+#[cfg(feature = "rmcp")]
+pub(crate) use self::status::retry_after;
 pub(crate) use self::{
     body::{read_body, without_bom},
-    status::{describe, words},
+    status::{describe, refusal, words},
 };
 use crate::{DEFAULT_MAX_MESSAGE_SIZE, SetupError};
 
@@ -200,6 +202,11 @@ impl Origin {
 pub(crate) fn broken(error: reqwest::Error) -> Fault {
     let error = error.without_url();
     Fault::new(Code::ConnectionLost, format!("the connection broke: {}", root_cause(&error))).because(error)
+}
+
+/// A redirect was followed, and led to something else than the server.
+pub(crate) fn led_astray() -> Fault {
+    Fault::new(Code::Redirected, "the server points to a web page, perhaps to sign in")
 }
 
 fn root_cause(error: &reqwest::Error) -> String {

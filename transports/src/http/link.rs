@@ -138,7 +138,7 @@ impl HttpLink {
         if is_outdated || (self.has_session(head) && (is_gone || names_the_session(&status))) {
             self.expire()
         } else if redirected && matches!(status.status, 404 | 405) && code.is_none() {
-            Attempt::refused(led_astray())
+            Attempt::refused(web::led_astray())
         } else {
             Attempt::http(status)
         }
@@ -180,7 +180,7 @@ impl Link for HttpLink {
         match (&mut attempt.evidence, moved) {
             // Only an answer proves that the target is the server, and not a sign-in page.
             (Evidence::Answer(_), Some(target)) => self.0.url.store(Arc::new(target)),
-            (Evidence::Fault(fault), Some(_)) if fault.code == Code::NoAnswer => *fault = led_astray(),
+            (Evidence::Fault(fault), Some(_)) if fault.code == Code::NoAnswer => *fault = web::led_astray(),
             _ => {}
         }
         if let (Evidence::Answer(Ok(result)), Some(mirror), "tools/list") =
@@ -254,10 +254,6 @@ impl Link for HttpLink {
     fn ended(&self) -> &CancellationToken {
         &self.0.ended
     }
-}
-
-fn led_astray() -> Fault {
-    Fault::new(Code::Redirected, "the server points to a page that does not speak MCP, perhaps to sign in")
 }
 
 /// Whether a 400 or 404 says that the session is the trouble, and not an argument that is named like one.

@@ -19,7 +19,6 @@ use crate::error::cancelled;
 const SET_LEVEL: &str = "logging/setLevel";
 const SUBSCRIBE: &str = "resources/subscribe";
 const UNSUBSCRIBE: &str = "resources/unsubscribe";
-const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 const RESOURCES: &str = "resourceSubscriptions";
 /// Each list that can change: its capability, and its name in a subscription's filter.
 const LISTS: [(&str, &str); 3] =
@@ -101,7 +100,9 @@ impl<C: Connect> Client<C> {
     async fn follow_changes(&self, session: &Session<C::Link>, call: &Call) -> Attempt {
         let (scope, acknowledged) = (Arc::clone(&self.scope), self.wishes.acknowledged.clone());
         let ear = Ear::new(Signals::to(Arc::new(move |message| match message {
-            Message::Notification { method, .. } if method == ACKNOWLEDGED => acknowledged.send_replace(()),
+            Message::Notification { method, .. } if method == era::ACKNOWLEDGED => {
+                acknowledged.send_replace(())
+            }
             Message::Notification { method, mut params } => {
                 era::remove_meta(&mut params, &[era::SUBSCRIPTION]);
                 scope.inbox.deliver(Message::Notification { method, params });
@@ -148,7 +149,7 @@ impl<C: Connect> Client<C> {
             params.update("_meta", |meta| meta.set(era::SUBSCRIPTION, id));
             signals.hear(Message::Notification { method, params });
         };
-        tell(ACKNOWLEDGED.into(), Object::new().with("notifications", granted.clone()));
+        tell(era::ACKNOWLEDGED.into(), Object::new().with("notifications", granted.clone()));
         let _subscribed = self.scope.inbox.subscribe(Arc::new(move |message| {
             if let Message::Notification { method, params } = message
                 && is_covered(&method, &params, &granted, &uris)

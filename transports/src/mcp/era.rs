@@ -14,6 +14,7 @@ pub(crate) const DISCOVER: &str = "server/discover";
 pub(crate) const CANCELLED: &str = "notifications/cancelled";
 pub(crate) const PROGRESS: &str = "notifications/progress";
 pub(crate) const LOG: &str = "notifications/message";
+pub(crate) const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 pub(crate) const LISTEN: &str = "subscriptions/listen";
 
 pub(crate) const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
@@ -68,11 +69,11 @@ pub(crate) fn severity(level: &Json) -> Option<usize> {
 }
 
 /// The legacy version to use with a peer that asks for `wanted`.
-fn legacy_version(wanted: Option<&str>) -> &'static str {
+pub(crate) fn legacy_version(wanted: Option<&str>) -> &'static str {
     LEGACY_VERSIONS.into_iter().find(|known| Some(*known) == wanted).unwrap_or(LEGACY_VERSIONS[0])
 }
 
-fn own_info() -> Json {
+pub(crate) fn own_info() -> Json {
     json!({"name": "surecall", "version": env!("CARGO_PKG_VERSION")}).into()
 }
 

@@ -96,8 +96,13 @@ impl Scope {
         }
     }
 
+    /// Makes [`close`](Self::close) wait for `work` too.
+    pub(crate) async fn track<T>(&self, work: impl Future<Output = T>) -> T {
+        self.tasks.track_future(work).await
+    }
+
     /// Ends every link, and gives what runs in the background a moment to finish.
-    pub(super) async fn close(&self) {
+    pub(crate) async fn close(&self) {
         self.closed.cancel();
         self.tasks.close();
         _ = tokio::time::timeout(Duration::from_secs(3), self.tasks.wait()).await;

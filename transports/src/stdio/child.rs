@@ -14,11 +14,9 @@ use super::{
 };
 use crate::{
     mcp::Scope,
-    process::{Chatter, GRACE, Group, Pipes},
+    process::{Chatter, GRACE, Group, LAST_OUTPUT, Pipes},
 };
 
-/// How long to wait for the rest of a death: the last output, the exit status and the last words.
-const LAST_OUTPUT: Duration = Duration::from_millis(500);
 /// A child that lived so long was not failing to start.
 const STABLE: Duration = Duration::from_secs(10);
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);

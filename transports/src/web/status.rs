@@ -15,7 +15,20 @@ use surecall_health_core::{Challenge, HttpStatus, Message, Object, text::one_lin
 const BODY_LIMIT: usize = 256 << 10;
 const BODY_PATIENCE: Duration = Duration::from_secs(2);
 
-pub(crate) async fn describe(mut response: Response) -> HttpStatus {
+/// For an MCP server, whose body may be a JSON-RPC error.
+pub(crate) async fn describe(response: Response) -> HttpStatus {
+    let (mut status, body) = refusal(response).await;
+    match Message::parse(body.clone()) {
+        Ok(Message::Response { answer: Err(error), .. }) if error.code().is_some() => {
+            status.error = Some(error)
+        }
+        _ => status.text = words(&body),
+    }
+    status
+}
+
+/// What the headers say, and the start of the body.
+pub(crate) async fn refusal(mut response: Response) -> (HttpStatus, Bytes) {
     let mut body = Vec::new();
     let read = async {
         while body.len() < BODY_LIMIT
@@ -32,16 +45,10 @@ pub(crate) async fn describe(mut response: Response) -> HttpStatus {
     if matches!(status.status, 401 | 403) {
         status.challenge = challenge(response.headers(), &body);
     }
-    match Message::parse(body.clone()) {
-        Ok(Message::Response { answer: Err(error), .. }) if error.code().is_some() => {
-            status.error = Some(error)
-        }
-        _ => status.text = words(&body),
-    }
-    status
+    (status, body)
 }
 
-fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
+pub(crate) fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
     let text = |name| headers.get(name)?.to_str().ok().map(str::trim);
     let value = text(header::RETRY_AFTER)?;
     if value.starts_with(|first: char| first.is_ascii_digit()) {

@@ -1,6 +1,6 @@
 //! Child processes: their noise, their death and their end.
 
-use std::{fs, path::Path, process::Command};
+use std::{fs, process::Command};
 
 use serde_json::json;
 use surecall_health_core::{Call, Code, Delivery};
@@ -14,12 +14,6 @@ use crate::support::*;
 async fn launched(desk: &MockServer, prelude: &str) -> Stdio {
     let script = format!("{prelude}\nexec \"$@\"");
     Stdio::new("bash", ["-c".into(), script, "launcher".into()].into_iter().chain(desk.command().await))
-}
-
-fn is_alive(pid_file: &Path) -> bool {
-    let pid = fs::read_to_string(pid_file).unwrap();
-    let state = Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).output().unwrap().stdout;
-    state.trim_ascii().first().is_some_and(|state| *state != b'Z')
 }
 
 #[tokio::test]

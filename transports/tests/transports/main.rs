@@ -8,5 +8,8 @@ mod children;
 mod eras;
 mod http;
 mod redirects;
+#[cfg(all(unix, feature = "rmcp"))]
+mod rmcp_client;
 mod streams;
 mod support;
+mod toolbox;

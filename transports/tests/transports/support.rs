@@ -166,3 +166,11 @@ pub(crate) async fn greeting_at(path: &str) -> ServerGuard {
     post(&mut server, path, "notifications/initialized").create_async().await;
     server
 }
+
+#[cfg(unix)]
+pub(crate) fn is_alive(pid_file: &std::path::Path) -> bool {
+    let pid = std::fs::read_to_string(pid_file).unwrap();
+    let state =
+        std::process::Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).output().unwrap().stdout;
+    state.trim_ascii().first().is_some_and(|state| *state != b'Z')
+}
