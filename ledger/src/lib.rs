@@ -12,7 +12,6 @@
 //! }
 //! # Ok(()) }
 //! ```
-#![allow(dead_code)]
 
 pub mod approvals;
 #[cfg(feature = "postgres")]
