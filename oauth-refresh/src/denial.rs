@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use surecall_health_core::{Code, Status, Verdict};
+use surecall_health_core::{Code, Status, Verdict, text::visible};
 use url::Url;
 
 use crate::{Flow, OAuth};
@@ -79,11 +79,15 @@ impl Remedy {
         // A URL's query or password may be a secret.
         let is_plain =
             server.query().is_none() && server.username().is_empty() && server.password().is_none();
-        let words = match &settings.login_command {
-            Some(words) => words.iter().map(String::as_str).collect(),
-            None => vec!["surecall", "login", "--url", if is_plain { server.as_str() } else { "URL" }],
+        let target = match &settings.login_name {
+            Some(name) => quoted(name),
+            None => format!("--url {}", if is_plain { quoted(server.as_str()) } else { "URL".into() }),
         };
-        Self::Login(shlex::try_join(words).unwrap_or_else(|_| "surecall login".into()))
+        let config = settings.login_config.as_deref().map(|file| match file.strip_prefix("~/") {
+            Some(in_home) => format!(" --config ~/{}", quoted(in_home)),
+            None => format!(" --config {}", quoted(file)),
+        });
+        Self::Login(format!("surecall login {target}{}", config.unwrap_or_default()))
     }
 
     pub(crate) fn for_token(&self, code: Code, problem: &str) -> Denial {
@@ -110,7 +114,11 @@ impl Remedy {
 fn shell_word(scope: &str) -> Option<String> {
     let is_inert = |char: char| char.is_ascii_alphanumeric() || " :./_-+=@,*#~?".contains(char);
     let is_fit = !scope.trim().is_empty() && scope.len() <= LONGEST_SCOPE && scope.chars().all(is_inert);
-    shlex::try_quote(scope).ok().filter(|_| is_fit).map(Into::into)
+    is_fit.then(|| quoted(scope))
+}
+
+fn quoted(word: &str) -> String {
+    shlex::try_quote(&visible(word)).expect("visible text has no NUL").into_owned()
 }
 
 #[cfg(test)]

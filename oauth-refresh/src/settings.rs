@@ -44,7 +44,8 @@ pub struct OAuth {
     pub(crate) refresh_token: Option<RefreshToken>,
     pub(crate) server_headers: HeaderMap,
     pub(crate) http: Option<HttpBuilder>,
-    pub(crate) login_command: Option<Vec<String>>,
+    pub(crate) login_name: Option<String>,
+    pub(crate) login_config: Option<String>,
 }
 
 /// On whose authority tokens are issued.
@@ -174,10 +175,14 @@ impl OAuth {
         Self { http: Some(Arc::new(builder)), ..self }
     }
 
-    /// The words of the command that verdicts tell a person to run. The default is
-    /// `surecall login --url` and the server's URL.
-    pub fn login_command(self, words: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { login_command: Some(words.into_iter().map(Into::into).collect()), ..self }
+    /// The server's name in the `surecall login` command that verdicts print. The default is its URL.
+    pub fn login_name(self, name: impl Into<String>) -> Self {
+        Self { login_name: Some(name.into()), ..self }
+    }
+
+    /// The config file in that command. Verdicts get logged, so keep it relative, or under `~/`.
+    pub fn login_config(self, file: impl Into<String>) -> Self {
+        Self { login_config: Some(file.into()), ..self }
     }
 
     /// Checks that the settings fit together, and that no secret would travel in the clear.

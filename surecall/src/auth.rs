@@ -1,33 +1,132 @@
 //! Credentials and sign-in.
+//!
+//! A server on HTTP uses what a sign-in stored in the ledger, unless [`Builder::oauth`] or
+//! [`Builder::bearer_token`] says otherwise.
+//!
+//! ```no_run
+//! use surecall::{Ledger, Surecall, auth::SignIn};
+//!
+//! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+//! let desk = Surecall::http("https://desk.example/mcp", Ledger::open("state")?).build()?;
+//! let pending = desk.sign_in(SignIn::new()).await?;
+//! println!("Open {}", pending.url());
+//! let redirect = pending.redirected().await;
+//! pending.finish(&redirect).await?;
+//! # Ok(()) }
+//! ```
 
+use std::sync::Arc;
+
+use secrecy::{ExposeSecret, SecretString};
 use surecall_ledger::Ledger;
-use tower::layer::util::Identity;
+pub use surecall_oauth_refresh::{
+    ClientAuth, CredentialStore, Credentials, Error as AuthError, Flow, OAuth, PendingSignIn, PrivateKey,
+    Refusal, Resource, SignIn, SignedIn, SignedOut,
+};
+use surecall_tower_layers::RefreshLayer;
+use tower::{
+    layer::util::Identity,
+    util::{Either, option_layer},
+};
 
-use crate::{Error, endpoint::Endpoint};
+use crate::{Builder, Error, Surecall, endpoint::Endpoint};
 
 /// The builder's settings.
 #[derive(Default)]
-pub(crate) struct Auth {}
+pub(crate) struct Auth {
+    source: Source,
+    /// The server's name in the config file, for the `surecall login` command in verdicts.
+    pub(crate) login_name: Option<String>,
+    /// That file, for the same.
+    pub(crate) login_config: Option<String>,
+}
 
-/// The credentials of one server.
-pub(crate) struct Authorizer {}
+#[derive(Default)]
+enum Source {
+    #[default]
+    Stored,
+    OAuth(Box<OAuth>),
+    Bearer(SecretString),
+    Given(Credentials),
+}
+
+/// The credentials of one server. One that is not on HTTP has none.
+pub(crate) struct Authorizer(Option<Credentials>);
+
+impl Builder {
+    /// Gets tokens by these OAuth settings, and keeps them in the ledger.
+    pub fn oauth(self, oauth: OAuth) -> Self {
+        self.authorized_by(Source::OAuth(oauth.into()))
+    }
+
+    /// Sends this token with every request. It is never refreshed.
+    pub fn bearer_token(self, token: impl Into<String>) -> Self {
+        self.authorized_by(Source::Bearer(token.into().into()))
+    }
+
+    /// Takes tokens from credentials that you made, such as with a [`CredentialStore`] of your own.
+    pub fn credentials(self, credentials: Credentials) -> Self {
+        self.authorized_by(Source::Given(credentials))
+    }
+
+    fn authorized_by(mut self, source: Source) -> Self {
+        self.auth.source = source;
+        self
+    }
+}
+
+impl Surecall {
+    /// Begins a sign-in. Until it ends, calls that the server turns away are `waiting`.
+    pub async fn sign_in(&self, request: SignIn) -> Result<PendingSignIn, AuthError> {
+        self.credentials()?.sign_in(request).await
+    }
+
+    /// Forgets the tokens, for every process on the ledger, and asks their issuer to revoke them.
+    pub async fn sign_out(&self) -> Result<SignedOut, AuthError> {
+        self.credentials()?.sign_out().await
+    }
+
+    fn credentials(&self) -> Result<&Credentials, AuthError> {
+        let none = || AuthError::Settings("this server has no sign-in: it takes no OAuth token".into());
+        self.session.server.auth.0.as_ref().ok_or_else(none)
+    }
+}
 
 impl Auth {
-    pub(crate) fn build(
-        self,
-        _name: &str,
-        _endpoint: &Endpoint,
-        _ledger: &Ledger,
-    ) -> Result<Authorizer, Error> {
-        Ok(Authorizer {})
+    pub(crate) fn build(self, name: &str, endpoint: &Endpoint, ledger: &Ledger) -> Result<Authorizer, Error> {
+        let Self { source, login_name, login_config } = self;
+        let oauth = |url, mut settings: OAuth| {
+            settings = login_name.into_iter().fold(settings, OAuth::login_name);
+            settings = login_config.into_iter().fold(settings, OAuth::login_config);
+            Credentials::oauth(url, settings, Arc::new(ledger.clone()))
+        };
+        let credentials = match (source, endpoint.url().map(|url| url.trim().parse())) {
+            (Source::Given(credentials), _) => Ok(credentials),
+            // The transport says what is wrong with a URL.
+            (Source::Stored, None) | (_, Some(Err(_))) => return Ok(Authorizer(None)),
+            (_, None) => Err(AuthError::Settings("only a server with one URL can be sent a token".into())),
+            (Source::Stored, Some(Ok(url))) => oauth(url, OAuth::new()),
+            (Source::OAuth(settings), Some(Ok(url))) => oauth(url, *settings),
+            (Source::Bearer(token), Some(Ok(url))) => Credentials::bearer(&url, token.expose_secret()),
+        };
+        credentials
+            .map(Some)
+            .map(Authorizer)
+            .map_err(|error| Error::config(format!("server `{name}`: {error}")))
     }
 }
 
 impl Authorizer {
-    pub(crate) fn layer(&self) -> Identity {
-        Identity::new()
+    pub(crate) fn layer(&self) -> Either<RefreshLayer, Identity> {
+        option_layer(self.0.clone().map(RefreshLayer::new))
     }
 
     /// Waits until a rotated token is saved.
-    pub(crate) async fn finish(&self) {}
+    pub(crate) async fn finish(&self) {
+        if let Some(credentials) = &self.0
+            && let Err(error) = credentials.settle().await
+        {
+            tracing::warn!(%error, "the newest token is not saved, so the next start may need a sign-in");
+        }
+    }
 }

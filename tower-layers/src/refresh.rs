@@ -1,1 +1,187 @@
 //! Adds the token, and refreshes it once.
+
+use std::{
+    fmt,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use pin_project_lite::pin_project;
+use surecall_health_core::{Call, Code, Judge, Kind, Reply, RetryOwner, Status, Step, Verdict};
+use surecall_oauth_refresh::{Credentials, Denial, Lease};
+use tower::{Layer, Service};
+
+use crate::send::{Inner, broke, resend, send, take_ready};
+
+/// Puts the token on every call. When the server rejects it, refreshes once and resends once.
+///
+/// A missing scope is never met with a refresh or a resend: the verdict says how a person grants it.
+///
+/// ```
+/// use surecall_oauth_refresh::Credentials;
+/// use surecall_tower_layers::RefreshLayer;
+///
+/// let layer = RefreshLayer::new(Credentials::bearer(&"https://desk.example/mcp".parse()?, "api-key")?);
+/// # Ok::<_, Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct RefreshLayer {
+    credentials: Credentials,
+}
+
+impl RefreshLayer {
+    /// Takes tokens from `credentials`, whose refreshes it shares with all their other users.
+    pub fn new(credentials: Credentials) -> Self {
+        Self { credentials }
+    }
+}
+
+impl<S: Clone> Layer<S> for RefreshLayer {
+    type Service = Refresh<S>;
+
+    fn layer(&self, inner: S) -> Refresh<S> {
+        let shared = Shared { credentials: self.credentials.clone(), spare: Mutex::new(inner.clone()) };
+        Refresh { inner, shared: shared.into() }
+    }
+}
+
+/// The service of [`RefreshLayer`].
+#[derive(Clone, Debug)]
+pub struct Refresh<S> {
+    inner: S,
+    shared: Arc<Shared<S>>,
+}
+
+#[derive(Debug)]
+struct Shared<S> {
+    credentials: Credentials,
+    /// Cloned for a resend, so that a call with a good token need not clone the service.
+    spare: Mutex<S>,
+}
+
+impl<S: Inner> Service<Call> for Refresh<S> {
+    type Response = Reply;
+    type Error = S::Error;
+    type Future = Refreshing<S>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, call: Call) -> Refreshing<S> {
+        let shared = self.shared.clone();
+        let state = match shared.credentials.ready() {
+            Some(lease) => {
+                let sent = self.inner.call(with_token(&call, &lease));
+                State::Sent { sent, context: Some((shared, call, lease)) }
+            }
+            None => State::Slow { rest: Box::pin(shared.lease_and_send(take_ready(&mut self.inner), call)) },
+        };
+        Refreshing { state }
+    }
+}
+
+impl<S: Inner> Shared<S> {
+    async fn lease_and_send(self: Arc<Self>, mut inner: S, call: Call) -> Reply {
+        let lease = match unless_cancelled(&call, self.credentials.lease()).await {
+            Some(Ok(lease)) => lease,
+            Some(Err(denial)) => return Verdict::from(denial).into(),
+            None => {
+                return Reply::not_sent(Code::Cancelled, "the caller cancelled while the token was refreshed");
+            }
+        };
+        let reply = send(&mut inner, with_token(&call, &lease)).await;
+        self.recover(call, lease, reply).await
+    }
+
+    async fn recover(self: Arc<Self>, call: Call, lease: Lease, reply: Reply) -> Reply {
+        // A session is not worth a rotation while the process is ending.
+        if Step::after(&reply.verdict, call.class()) != Step::Refresh || matches!(call.kind(), Kind::Close) {
+            return self.name_the_fix(reply).await;
+        }
+        let lease = match unless_cancelled(&call, self.credentials.renew(&lease)).await {
+            Some(Ok(lease)) => lease,
+            Some(Err(denial)) => return explained(reply, denial),
+            None => return reply,
+        };
+        let doubt = (reply.verdict.status == Status::Uncertain).then(|| reply.verdict.clone());
+        let mut inner = self.spare.lock().clone();
+        let reply = resend(&mut inner, with_token(&call, &lease)).await.following(reply, RetryOwner::Refresh);
+        let reply = match reply.verdict.code {
+            Some(Code::InvalidToken) => explained(reply, self.credentials.give_up(&lease).await),
+            _ => self.name_the_fix(reply).await,
+        };
+        doubt.iter().fold(reply, Reply::after_doubt)
+    }
+
+    async fn name_the_fix(&self, reply: Reply) -> Reply {
+        if reply.verdict.code != Some(Code::InsufficientScope) {
+            return reply;
+        }
+        let denial = self.credentials.lacking(reply.verdict.required_scope.as_deref()).await;
+        explained(reply, denial)
+    }
+}
+
+fn with_token(call: &Call, lease: &Lease) -> Call {
+    call.clone().with_token(lease.token().or(call.token()).cloned())
+}
+
+fn explained(reply: Reply, denial: Denial) -> Reply {
+    reply.map_verdict(|verdict| denial.explain(verdict))
+}
+
+/// The refresh itself carries on.
+async fn unless_cancelled<T>(call: &Call, work: impl Future<Output = T>) -> Option<T> {
+    tokio::select! {
+        biased;
+        () = call.signals().cancelled() => None,
+        done = work => Some(done),
+    }
+}
+
+pin_project! {
+    /// The future of [`Refresh`]. It allocates only when the token is in question.
+    pub struct Refreshing<S: Inner> {
+        #[pin]
+        state: State<S::Future, S>,
+    }
+}
+
+pin_project! {
+    #[project = StateProjection]
+    enum State<F, S> {
+        Sent { #[pin] sent: F, context: Option<(Arc<Shared<S>>, Call, Lease)> },
+        Slow { rest: BoxFuture<'static, Reply> },
+    }
+}
+
+impl<S: Inner> Future for Refreshing<S> {
+    type Output = Result<Reply, S::Error>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut state = self.project().state;
+        loop {
+            let (answer, context) = match state.as_mut().project() {
+                StateProjection::Sent { sent, context } => (ready!(sent.poll(cx)), context.take()),
+                StateProjection::Slow { rest } => return rest.as_mut().poll(cx).map(Ok),
+            };
+            let (shared, call, lease) = context.expect("the future is not polled after it is ready");
+            let reply =
+                answer.unwrap_or_else(|error| Judge::default().judge(broke(error.into()), call.class()));
+            if !matches!(reply.verdict.code, Some(Code::InvalidToken | Code::InsufficientScope)) {
+                return Poll::Ready(Ok(reply));
+            }
+            state.set(State::Slow { rest: Box::pin(shared.recover(call, lease, reply)) });
+        }
+    }
+}
+
+impl<S: Inner> fmt::Debug for Refreshing<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Refreshing").finish_non_exhaustive()
+    }
+}

@@ -90,14 +90,16 @@ async fn a_late_rejection_does_not_pause_or_overwrite_a_newer_token() {
 #[tokio::test]
 async fn invalid_grant_asks_for_a_sign_in_and_is_not_repeated() {
     let (oauth, store, settings) = signed_in().await;
-    let credentials = store.process(SERVER, &settings.login_command(["surecall", "login", "my desk"]));
+    let credentials = store.process(SERVER, &settings.login_name("desk").login_config("~/my agent.toml"));
     oauth.revoke();
 
     for _ in 0..5 {
         let denial = meet_401(&credentials).await.unwrap_err();
         assert_eq!(denial.code, Code::InvalidToken);
         assert!(
-            denial.cause.ends_with("`invalid_grant`; sign in with `surecall login 'my desk'`"),
+            denial
+                .cause
+                .ends_with("`invalid_grant`; sign in with `surecall login desk --config ~/'my agent.toml'`"),
             "{denial}"
         );
     }
