@@ -170,8 +170,10 @@ impl Slot {
 
     fn find(&self, scope: &Object) -> Option<Json> {
         let mut values = self.pointer.select(scope);
-        let many = self.pointer.steps().any(|step| step == "*");
-        if many && !values.is_empty() { Some(values.into_iter().collect()) } else { values.pop() }
+        let Some(star) = format!("{}/", self.pointer).find("/*/") else { return values.pop() };
+        // An empty list has no values, and that is not the same as a missing one.
+        let list = || self.pointer.as_str()[..star].parse::<Pointer>().ok()?.select(scope).pop()?.as_array();
+        (!values.is_empty() || list()?.is_empty()).then(|| values.into_iter().collect())
     }
 
     fn require(&self, value: Option<Json>) -> Result<Option<Json>, RenderError> {

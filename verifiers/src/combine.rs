@@ -3,9 +3,9 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use futures_util::future::{BoxFuture, join_all};
-use surecall_health_core::{Baseline, Confidence, Finding, Pointer, TemplateError, Verification};
+use surecall_health_core::{Baseline, Finding, Pointer, TemplateError, Verification};
 
-use crate::{Anchor, Probe, Source, Verifier, verifier::seen};
+use crate::{Anchor, Probe, Source, Verifier, verifier::skipped};
 
 /// Every member must see its part of the outcome. If only some do, the outcome is partial.
 ///
@@ -215,7 +215,7 @@ impl<V: Verifier> Verifier for Unless<V> {
     fn look<'a>(&'a self, probe: &'a Probe) -> BoxFuture<'a, Finding> {
         match (self.skips(probe), &probe.result) {
             (false, _) => self.inner.look(probe),
-            (true, Some(_)) => Box::pin(async { Finding::Plausible(seen("skipped", Confidence::Low)) }),
+            (true, Some(_)) => Box::pin(async { skipped() }),
             (true, None) => Box::pin(async { Finding::Absent }),
         }
     }

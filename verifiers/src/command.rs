@@ -19,6 +19,7 @@ const METHOD: &str = "command";
 pub struct Program {
     pub(crate) words: CommandTemplate,
     folder: Option<PathBuf>,
+    withheld: Vec<String>,
 }
 
 impl Program {
@@ -26,6 +27,12 @@ impl Program {
     #[must_use]
     pub fn in_folder(self, folder: impl Into<PathBuf>) -> Self {
         Self { folder: Some(folder.into()), ..self }
+    }
+
+    /// Keeps these environment variables from it. It inherits all others.
+    #[must_use]
+    pub fn without_variables(self, names: impl IntoIterator<Item = String>) -> Self {
+        Self { withheld: names.into_iter().collect(), ..self }
     }
 
     /// Its exit code and output.
@@ -39,6 +46,9 @@ impl Program {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         if let Some(folder) = &self.folder {
             command.current_dir(folder);
+        }
+        for name in &self.withheld {
+            command.env_remove(name);
         }
         let mut child = command.spawn().map_err(not_run)?;
         let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
@@ -66,7 +76,7 @@ pub(crate) fn exited(code: i32) -> Doubt {
 
 impl From<CommandTemplate> for Program {
     fn from(words: CommandTemplate) -> Self {
-        Self { words, folder: None }
+        Self { words, folder: None, withheld: Vec::new() }
     }
 }
 

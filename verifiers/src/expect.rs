@@ -13,7 +13,7 @@ use surecall_health_core::{
 use self::records::{Record, Records};
 use crate::{
     Anchor, Source,
-    verifier::{Doubt, present},
+    verifier::{Doubt, present, skipped},
 };
 
 /// Conditions on an answer from the destination.
@@ -106,6 +106,7 @@ impl Expect {
     }
 
     /// Wants a record for each item of this list in the call, which templates know as `{/item}`.
+    /// A pointer that ends in `/-1` is the last item alone.
     pub fn each(self, list: impl Source<Pointer>) -> Result<Self, TemplateError> {
         Ok(Self { each: Some(list.checked()?), ..self })
     }
@@ -178,12 +179,16 @@ impl Expect {
             let wanted =
                 self.checks.iter().map(|check| check.wanted(&scope)).collect::<Result<Vec<_>, _>>()?;
             if !wanted.is_empty() && wanted.iter().all(Option::is_none) {
-                return Err(Doubt::new("the call gives none of the values that it compares"));
+                continue;
             }
             let best = records.candidates(&wanted).map(|record| self.fit(record, &wanted, since)).max();
             fits.push(best.unwrap_or(Fit::Other));
         }
 
+        if fits.is_empty() {
+            // The call asks for nothing that could be looked for, so it is neither proven nor false.
+            return Ok(skipped());
+        }
         if fits.iter().any(|fit| *fit != Fit::Whole)
             && cut::is_cut(&answer, &self.checks, self.truncated.as_ref())
         {
@@ -212,9 +217,16 @@ impl Expect {
     /// One scope for each record that is wanted.
     fn scopes(&self, scope: Object) -> Result<Vec<Object>, Doubt> {
         let Some(list) = &self.each else { return Ok(vec![scope]) };
-        let items = list.select(&scope).into_iter().flat_map(|found| found.as_array().unwrap_or(vec![found]));
-        let scopes: Vec<_> = items.map(|item| scope.clone().with("item", item)).collect();
-        if scopes.is_empty() { Err(RenderError::Missing(list.clone()).into()) } else { Ok(scopes) }
+        let (at, only_last) =
+            list.as_str().strip_suffix("/-1").map_or((list.as_str(), false), |at| (at, true));
+        let found = records::select(at, &scope.to_json());
+        if found.is_empty() {
+            return Err(RenderError::Missing(list.clone()).into());
+        }
+        let items: Vec<_> =
+            found.into_iter().flat_map(|found| found.as_array().unwrap_or(vec![found])).collect();
+        let first = if only_last { items.len().saturating_sub(1) } else { 0 };
+        Ok(items.into_iter().skip(first).map(|item| scope.clone().with("item", item)).collect())
     }
 
     fn fit(&self, record: &Record, wanted: &[Option<Json>], since: Timestamp) -> Fit {
@@ -233,7 +245,7 @@ impl Expect {
                         unclear = Some(format!("the record's time at {at} {why}"));
                     }
                 },
-                _ if check.holds(found, wanted) => recognised = true,
+                _ if check.holds(found, wanted, self.gone) => recognised = true,
                 _ if found.iter().any(|found| cut::is_start_of(found, wanted)) => {
                     recognised = true;
                     unclear = Some(format!("the value at {at} is cut short"));
@@ -267,18 +279,20 @@ impl Check {
         }
     }
 
-    /// Whether it points at the items of a list, which then must include all the items of a wanted list.
+    /// Whether it points at the items of a list, among which it looks for those of a wanted list.
     fn is_on_items(&self) -> bool {
         self.at.as_str().ends_with("/*")
     }
 
-    fn holds(&self, found: &[Json], wanted: &Json) -> bool {
+    fn holds(&self, found: &[Json], wanted: &Json, gone: bool) -> bool {
         if let Test::Contains(_) = self.test {
             let wanted = wanted.as_text().unwrap_or_default();
             return found.iter().filter_map(Json::as_text).any(|text| squeeze(&text).contains(&*wanted));
         }
         match wanted.as_array().filter(|_| self.is_on_items()) {
-            Some(items) => records::includes(found, &items),
+            // A list is there when all of it is, and gone when none of it is.
+            Some(items) if gone => records::among(found, &items) > 0,
+            Some(items) => records::among(found, &items) == items.len(),
             None => found.iter().any(|found| found.same_value(wanted)),
         }
     }

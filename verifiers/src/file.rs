@@ -39,7 +39,7 @@ pub struct File {
     state: State,
     content: Option<Template>,
     sha256: Option<Template>,
-    contains: Option<JsonTemplate>,
+    includes: Option<JsonTemplate>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,14 +52,14 @@ enum State {
 impl File {
     /// The file at `path`, which starts at `root` or is an absolute path inside it.
     pub fn new(root: impl Into<PathBuf>, path: impl Source<Template>) -> Result<Self, TemplateError> {
-        let (content, sha256, contains) = Default::default();
+        let (content, sha256, includes) = Default::default();
         Ok(Self {
             roots: vec![root.into()],
             path: path.checked()?,
             state: State::Changed,
             content,
             sha256,
-            contains,
+            includes,
         })
     }
 
@@ -81,8 +81,8 @@ impl File {
     }
 
     /// It must contain this text, or each of this list of texts, whatever the spacing.
-    pub fn contains(self, text: impl Source<JsonTemplate>) -> Result<Self, TemplateError> {
-        Ok(Self { contains: Some(text.checked()?), ..self })
+    pub fn includes(self, text: impl Source<JsonTemplate>) -> Result<Self, TemplateError> {
+        Ok(Self { includes: Some(text.checked()?), ..self })
     }
 
     /// Ignores the modification time, which a move keeps. A file that was there before verifies nothing.
@@ -99,7 +99,7 @@ impl File {
 
     fn pointers(&self) -> impl Iterator<Item = &Pointer> {
         let texts = [Some(&self.path), self.content.as_ref(), self.sha256.as_ref()].into_iter().flatten();
-        texts.flat_map(Template::pointers).chain(self.contains.iter().flat_map(JsonTemplate::pointers))
+        texts.flat_map(Template::pointers).chain(self.includes.iter().flat_map(JsonTemplate::pointers))
     }
 
     async fn inspect(&self, probe: &Probe) -> Result<Finding, Doubt> {
@@ -113,7 +113,7 @@ impl File {
         if self.state == State::Changed && !changed_since(&metadata, probe.since)? {
             return Ok(Finding::Absent);
         }
-        let reads = self.content.is_some() || self.sha256.is_some() || self.contains.is_some();
+        let reads = self.content.is_some() || self.sha256.is_some() || self.includes.is_some();
         // Opening a named pipe would never return.
         if reads && !metadata.is_file() {
             return Ok(Finding::Partial("what is at the path is not a regular file".into()));
@@ -145,7 +145,7 @@ impl File {
             }
         }
         if let Some(wanted) =
-            self.contains.as_ref().map(|it| it.render_optional(scope)).transpose()?.flatten()
+            self.includes.as_ref().map(|it| it.render_optional(scope)).transpose()?.flatten()
         {
             if size > MAX_EVIDENCE as u64 {
                 return Err(Doubt(format!(

@@ -40,7 +40,7 @@ pub struct ReadBack {
     tool: String,
     arguments: JsonTemplate,
     expect: Expect,
-    not_found: Option<String>,
+    not_found: Vec<String>,
     through: Option<Lookup>,
 }
 
@@ -60,8 +60,9 @@ impl ReadBack {
 
     /// A tool error that contains `text` means that there is no such record. Any other cannot tell.
     #[must_use]
-    pub fn not_found(self, text: impl Into<String>) -> Self {
-        Self { not_found: Some(text.into()), ..self }
+    pub fn not_found(mut self, text: impl Into<String>) -> Self {
+        self.not_found.push(text.into());
+        self
     }
 
     /// Calls the tool through `lookup`, which may lead to another server.
@@ -93,22 +94,17 @@ impl ReadBack {
     }
 
     fn says_not_found(&self, reply: &Reply) -> bool {
-        let Some(text) = self.not_found.as_deref().filter(|_| reply.verdict.code == Some(Code::ToolError))
-        else {
-            return false;
-        };
-        let content = reply.result().and_then(|result| result.get("content")?.as_array()).unwrap_or_default();
-        content
-            .iter()
-            .filter_map(|item| item.get("text"))
-            .any(|said| said.as_text().is_some_and(|said| said.contains(text)))
+        let error = reply.result().filter(|_| reply.verdict.code == Some(Code::ToolError));
+        let content = error.and_then(|error| error.get("content")?.as_array()).unwrap_or_default();
+        let mut said = content.iter().filter_map(|item| Some(item.get("text")?.as_text()?.into_owned()));
+        said.any(|said| self.not_found.iter().any(|text| said.contains(text)))
     }
 }
 
 impl Verifier for ReadBack {
     fn look<'a>(&'a self, probe: &'a Probe) -> BoxFuture<'a, Finding> {
         finding(async {
-            if self.expect.is_empty() && self.not_found.is_none() {
+            if self.expect.is_empty() && self.not_found.is_empty() {
                 return Err(Doubt(format!("it was not told what to expect from {}", self.tool)));
             }
             let scope = probe.scope_for(self.arguments.pointers().chain(self.expect.pointers()))?;

@@ -159,3 +159,8 @@ pub(crate) fn seen(method: &str, confidence: Confidence) -> Verification {
 pub(crate) fn present(method: &str) -> Finding {
     Finding::Present(seen(method, Confidence::High))
 }
+
+/// The call promises nothing to look for.
+pub(crate) fn skipped() -> Finding {
+    Finding::Plausible(seen("skipped", Confidence::Low))
+}

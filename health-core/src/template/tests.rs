@@ -54,11 +54,11 @@ fn a_missing_or_null_value_is_named() {
 fn json_keeps_the_type_of_a_lone_value_and_leaves_out_optional_ones() {
     let template = json!({
         "a": "{/arguments/n}", "b": "#{/arguments/n}", "c": ["{/arguments/x?}", 1], "d": "{/arguments/x?}",
-        "e": "{/arguments/rows/*/id}", "f": "{/arguments/nil}",
+        "e": "{/arguments/rows/*/id}", "f": "{/arguments/nil}", "g": "{/arguments/none/*/id}",
     });
-    let scope = scope(r#"{"n": 1.50, "rows": [{"id": 1}, {"id": "2"}], "nil": null}"#);
+    let scope = scope(r#"{"n": 1.50, "rows": [{"id": 1}, {"id": "2"}], "nil": null, "none": []}"#);
     let rendered = JsonTemplate::try_from(template).unwrap().render(&scope).unwrap();
-    assert_eq!(rendered.raw(), r##"{"a":1.50,"b":"#1.50","c":[1],"e":[1,"2"],"f":null}"##);
+    assert_eq!(rendered.raw(), r##"{"a":1.50,"b":"#1.50","c":[1],"e":[1,"2"],"f":null,"g":[]}"##);
 }
 
 #[test]

@@ -71,13 +71,12 @@ impl Records {
     }
 }
 
-/// Whether each of `wanted` is among `found`.
-pub(super) fn includes(found: &[Json], wanted: &[Json]) -> bool {
+/// How many of `wanted` are among `found`.
+pub(super) fn among(found: &[Json], wanted: &[Json]) -> usize {
     let mut buckets = HashMap::<_, Vec<_>>::new();
     found.iter().for_each(|value| buckets.entry(bucket(value)).or_default().push(value));
-    wanted.iter().all(|value| {
-        buckets.get(&bucket(value)).is_some_and(|alike| alike.iter().any(|it| it.same_value(value)))
-    })
+    let alike = |value: &Json| buckets.get(&bucket(value)).into_iter().flatten();
+    wanted.iter().filter(|value| alike(value).any(|found| found.same_value(value))).count()
 }
 
 /// The same for values that mean the same, and seldom for others.

@@ -122,7 +122,7 @@ async fn a_batch_with_items_left_out_is_partial() -> Outcome {
     ];
     let arguments = json!({"rows": [{"id": 1, "tags": ["a", "b"]}, {"id": 2, "tags": []}]});
     check(expect.clone(), arguments, &rows).await;
-    check(expect, json!({"rows": []}), &[(json!({"rows": []}), "cannot tell")]).await;
+    check(expect, json!({"rows": []}), &[(json!({"rows": []}), "plausible by skipped")]).await;
     Ok(())
 }
 
@@ -144,6 +144,14 @@ async fn text_is_searched_whatever_its_spacing_but_never_for_nothing() -> Outcom
     let expect = Expect::new().contains("/log", "{/arguments/message}")?;
     let rows = [(json!({"log": "1: Fix\r\n  it."}), "plausible"), (json!({"log": "1: Break it"}), "absent")];
     check(expect.clone(), json!({"message": "Fix it"}), &rows).await;
-    check(expect, json!({"message": " "}), &[(json!({"log": "x"}), "cannot tell")]).await;
+    check(expect, json!({"message": " "}), &[(json!({"log": "x"}), "plausible by skipped")]).await;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_list_is_gone_only_when_none_of_it_is_left() -> Outcome {
+    let rows = [(json!({"tags": ["c"]}), "plausible by result"), (json!({"tags": ["b", "c"]}), "absent")];
+    check(Expect::new().equals("/tags/*", "{/arguments/tags}")?.gone(), json!({"tags": ["a", "b"]}), &rows)
+        .await;
     Ok(())
 }

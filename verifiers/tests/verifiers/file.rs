@@ -27,7 +27,7 @@ async fn content_is_compared_with_what_was_requested() -> Outcome {
     for verifier in [
         at(root.path()).content("{/arguments/text}")?,
         at(root.path()).sha256("{/arguments/sha}")?,
-        at(root.path()).contains("{/arguments/parts}")?,
+        at(root.path()).includes("{/arguments/parts}")?,
     ] {
         assert_eq!(look(&verifier, &probe).await, "absent");
         for (content, start) in [("abc", "present by file (high)"), ("abd", "partial"), ("ab", "partial")] {
