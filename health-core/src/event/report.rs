@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::{Event, Latency, Stage};
-use crate::{Layer, LayerState, Status};
+use crate::{Delivery, Layer, Status};
 
 /// A model can make up any number of tool names. Past this many on a server, they share one tally.
 const MAX_TOOLS: usize = 2_000;
@@ -28,7 +28,7 @@ pub struct Tally {
     pub failed: u64,
     /// Calls that may or may not have happened.
     pub uncertain: u64,
-    /// Calls whose reply said success, whatever the destination held.
+    /// Calls that got a JSON-RPC result, even one with `isError`, whatever the destination held.
     pub envelope: u64,
     /// Times that a call was told to wait. These count in no rate.
     pub waiting: u64,
@@ -124,7 +124,8 @@ impl Tally {
         };
         *count += 1;
         if outcome.stage == Stage::Ended && outcome.status != Status::Waiting {
-            self.envelope += u64::from(outcome.layers.get(Layer::Execution) == LayerState::Passed);
+            let no_error = outcome.rpc_code.is_none() && outcome.http_status.is_none();
+            self.envelope += u64::from(outcome.delivery == Delivery::Answered && no_error);
             self.latency.add(event.call_us);
             if let Some(layer) = outcome.layer {
                 *self.failures.entry(layer).or_default() += 1;
@@ -154,7 +155,7 @@ impl Tally {
         self.verified + self.unverified + self.failed + self.uncertain
     }
 
-    /// The share of calls whose reply said success: what a client with no verifier would count.
+    /// The share of calls that got a result: what a monitor of HTTP and JSON-RPC would call healthy.
     pub fn envelope_rate(&self) -> Option<f64> {
         self.share(self.envelope)
     }
