@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import HERE, SURECALL, VERDICT, run
+from harness import HERE, SURECALL, run
 
 HI = '{"message":"hi"}'
 
@@ -23,8 +23,7 @@ def example(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
 
 def test_a_written_file_is_verified(example: Path) -> None:
     arguments = json.dumps({"path": "hello.txt", "content": "Hello.\n"})
-    reply = run(SURECALL, "call", "write_file", arguments, "--json", "--config", example / "surecall.toml")
-    verdict = reply["_meta"][VERDICT]
+    verdict = run(SURECALL, "call", "write_file", arguments, "--json", "--config", example / "surecall.toml")
     assert (verdict["status"], verdict["verification"]["method"]) == ("verified", "file")
     assert (example / "files" / "hello.txt").read_text() == "Hello.\n"
 
@@ -33,15 +32,15 @@ def test_a_write_that_the_server_refuses_fails(example: Path) -> None:
     arguments = json.dumps({"path": "no/such/folder.txt", "content": "Hello.\n"})
     config = example / "surecall.toml"
     reply = run(SURECALL, "call", "write_file", arguments, "--json", "--config", config, exit_code=1)
-    assert reply["_meta"][VERDICT]["layer"] == "execution"
+    assert reply["layer"] == "execution"
 
 
 @pytest.mark.usefixtures("example")
 def test_a_stdio_server_needs_no_config() -> None:
     reply = run(SURECALL, "call", "echo", HI, "--json", "--", "npx", "-y", "@modelcontextprotocol/server-everything")
-    assert reply["content"][0]["text"] == "Echo: hi"
+    assert reply["result"]["content"][0]["text"] == "Echo: hi"
 
 
 def test_an_http_server_needs_no_config(everything_url: str) -> None:
     reply = run(SURECALL, "call", "echo", HI, "--json", "--url", everything_url)
-    assert reply["content"][0]["text"] == "Echo: hi"
+    assert reply["result"]["content"][0]["text"] == "Echo: hi"
