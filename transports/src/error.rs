@@ -1,6 +1,9 @@
 //! Bad settings, and the faults that every transport can meet.
 
-use surecall_health_core::{Code, Fault, InvalidMessage, JsonError, TemplateError};
+use surecall_health_core::{Code, Fault, InvalidMessage, JsonError, Pointer, TemplateError};
+
+pub(crate) const SEVERAL_HOSTS: &str =
+    "credentials for all tools need REST tools on exactly one host; give each host a server of its own";
 
 /// A transport cannot be set up as asked. The message never quotes a URL or a header's value.
 #[derive(Debug, thiserror::Error)]
@@ -27,6 +30,12 @@ pub enum SetupError {
     /// A tool's schema is not a JSON Schema for an object.
     #[error("the schema is not valid: {0}")]
     Schema(String),
+    /// A tool has an idempotency key that nothing passes on to it.
+    #[error("the idempotency key at {0} never reaches the tool; make it an argument that the tool uses")]
+    UnusedKey(Pointer),
+    /// Credentials for all tools would go to more than one host.
+    #[error("{SEVERAL_HOSTS}")]
+    SeveralHosts,
 }
 
 pub(crate) fn too_large(limit: usize) -> Fault {

@@ -92,7 +92,10 @@ impl Program {
 
     #[cfg(not(windows))]
     fn executable(&self) -> OsString {
-        self.name.clone()
+        // Whether a relative path starts at the child's folder or at ours is left open by the standard library.
+        let dir = self.dir.as_ref().filter(|_| self.name.as_encoded_bytes().contains(&b'/'));
+        let path = dir.and_then(|dir| std::path::absolute(dir.join(&self.name)).ok());
+        path.map_or_else(|| self.name.clone(), Into::into)
     }
 
     fn not_started(&self, error: io::Error) -> Fault {

@@ -4,6 +4,7 @@ mod command;
 mod function;
 mod output;
 mod rest;
+mod settings;
 mod tool;
 
 use std::{
@@ -25,7 +26,7 @@ pub use self::{
 };
 use crate::{
     Sending,
-    error::{cancelled, closed},
+    error::{SEVERAL_HOSTS, cancelled, closed},
     mcp::{
         Scope,
         era::{self, Era},
@@ -133,8 +134,7 @@ impl Toolbox {
         } else if call.signals().is_cancelled() {
             Attempt::not_sent(cancelled())
         } else if call.token().is_some() && tool.origin().is_some() && self.origin().is_none() {
-            let cause = "one token cannot go to several hosts; give each host a server of its own";
-            Attempt::not_sent(Fault::new(Code::InvalidRequest, cause))
+            Attempt::not_sent(Fault::new(Code::InvalidRequest, SEVERAL_HOSTS))
         } else {
             tool.run(call, &self.scope).await
         }

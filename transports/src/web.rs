@@ -102,6 +102,10 @@ impl Origin {
         Ok(())
     }
 
+    pub(crate) fn has_header(&self, name: &str) -> bool {
+        self.headers.get(name.trim()).is_some_and(HeaderValue::is_sensitive)
+    }
+
     /// The host and port, which is all of the URL that a message may show.
     pub(crate) fn authority(&self) -> &str {
         &self.url[url::Position::BeforeHost..url::Position::AfterPort]

@@ -1,26 +1,82 @@
-//! Where a server is.
+//! Where a server is: its URL, its command, or the tools that it is made of.
 
-use serde::Deserialize;
+mod local;
+mod variables;
 
-use super::{Config, server::Server};
+use std::collections::BTreeMap;
+
+pub(super) use self::{
+    local::{CommandTool, HttpTool},
+    variables::expand,
+};
+use super::{Config, server::Server, values::variable};
 use crate::{Builder, Error, Surecall};
 
-/// A REST endpoint.
-#[derive(Debug, Default, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
-pub(super) struct HttpTool {}
-
-/// A local command.
-#[derive(Debug, Default, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
-pub(super) struct CommandTool {}
-
 pub(super) fn builder(config: &Config, server: &Server) -> Result<Builder, Error> {
-    match (&server.url, &server.command) {
-        (Some(url), None) => Ok(Surecall::http(url, config.ledger()?)),
-        (None, Some(command)) => Ok(Surecall::stdio(command, config.ledger()?)),
-        _ => Err(Error::config("give it either `url` or `command`")),
+    // An address from the command line has been through a shell, and means the caller's own folder.
+    let is_in_file = config.file.servers.values().any(|known| std::ptr::eq(known, server));
+    let read = |key, text: &String| if is_in_file { expand(key, text) } else { Ok(text.clone()) };
+
+    let (tools, ledger) = (local::tools(config, server)?, config.ledger()?);
+    let mut builder = match (&server.url, &server.command, tools.first()) {
+        (Some(url), None, None) => Surecall::http(read("url", url)?, ledger),
+        (None, Some(words), None) => {
+            let words = words.iter().map(|word| read("command", word)).collect::<Result<_, _>>()?;
+            Surecall::stdio(with_home(config, words), ledger)
+        }
+        (None, None, Some(_)) => Surecall::local(tools, ledger),
+        (None, None, None) => {
+            return Err(Error::config(
+                "give it a `url`, a `command`, or tools that have `http` or `command`",
+            ));
+        }
+        (_, _, None) => return Err(Error::config("give it either `url` or `command`, not both")),
+        (_, _, Some(tool)) => {
+            return Err(Error::config(format!(
+                "tool `{}` is not MCP, so it needs a server of its own, with no `url` or `command`",
+                tool.name()
+            )));
+        }
+    };
+    for (name, value) in headers(&server.headers, &server.headers_env)? {
+        builder = builder.header(name, value);
     }
+    for (name, value) in &server.env {
+        builder = builder.env(name, expand("env", value)?);
+    }
+    if is_in_file {
+        builder = builder.current_dir(config.resolve(&expand("cwd", server.cwd.as_deref().unwrap_or("."))?));
+    }
+    Ok(builder.without_env(withheld(config)))
+}
+
+/// The headers that are written out, and those whose values are in variables.
+pub(super) fn headers<'a>(
+    written: &'a BTreeMap<String, String>,
+    in_variables: &'a BTreeMap<String, String>,
+) -> Result<Vec<(&'a str, String)>, Error> {
+    let written = written.iter().map(|(name, value)| Ok((&**name, expand("headers", value)?)));
+    let in_variables =
+        in_variables.iter().map(|(name, held_in)| Ok((&**name, variable("headers_env", held_in)?)));
+    written.chain(in_variables).collect()
+}
+
+/// The variables that no child may inherit: those that hold any server's credentials.
+pub(super) fn withheld(config: &Config) -> Vec<String> {
+    let texts = config.file.servers.values().flat_map(|server| {
+        let rest =
+            server.tools.values().filter_map(|tool| tool.http.as_ref()).flat_map(HttpTool::secret_texts);
+        server.url.iter().chain(server.headers.values()).chain(rest)
+    });
+    let in_texts =
+        texts.flat_map(|text| variables::names(text)).filter(|name| !matches!(*name, "HOME" | "USER"));
+    in_texts.map(String::from).chain(config.secret_variables()).collect()
+}
+
+/// No shell is there to turn `~/bin/server` into a path.
+fn with_home(config: &Config, mut words: Vec<String>) -> Vec<String> {
+    if let Some(program) = words.first_mut().filter(|program| program.starts_with("~/")) {
+        *program = config.resolve(program).to_string_lossy().into_owned();
+    }
+    words
 }

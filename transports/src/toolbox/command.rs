@@ -29,26 +29,31 @@ use crate::{
 /// ```
 #[derive(Clone)]
 pub struct Command {
-    program: Program,
+    pub(super) program: Program,
     words: CommandTemplate,
     stdin: Option<Template>,
-    max_output: usize,
+    pub(super) max_output: usize,
+    /// The templates, as they were written.
+    pub(super) recipe: Vec<String>,
 }
 
 impl Command {
     /// A program and its arguments, as a [`CommandTemplate`].
     pub fn new(words: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, SetupError> {
-        let words = CommandTemplate::new(words)?;
+        let recipe: Vec<String> = words.into_iter().map(|word| word.as_ref().into()).collect();
+        let words = CommandTemplate::new(&recipe)?;
         Ok(Self {
             program: Program::new(words.program()),
             words,
             stdin: None,
             max_output: DEFAULT_MAX_MESSAGE_SIZE,
+            recipe,
         })
     }
 
     /// Writes this [`Template`] to the command's standard input, which is otherwise empty.
-    pub fn stdin(self, template: &str) -> Result<Self, SetupError> {
+    pub fn stdin(mut self, template: &str) -> Result<Self, SetupError> {
+        self.recipe.extend(["<".into(), template.into()]);
         Ok(Self { stdin: Some(template.parse()?), ..self })
     }
 
@@ -59,24 +64,11 @@ impl Command {
         self
     }
 
-    /// Keeps the command from inheriting these variables.
-    #[must_use]
-    pub fn without_env(mut self, names: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
-        self.program.withheld.extend(names.into_iter().map(Into::into));
-        self
-    }
-
     /// Runs the command in this folder.
     #[must_use]
     pub fn current_dir(mut self, dir: impl Into<PathBuf>) -> Self {
         self.program.dir = Some(dir.into());
         self
-    }
-
-    /// Ends a command that prints more than `bytes`. The default is 64 MiB.
-    #[must_use]
-    pub fn max_message_size(self, bytes: usize) -> Self {
-        Self { max_output: bytes, ..self }
     }
 
     pub(super) fn pointers(&self) -> impl Iterator<Item = &Pointer> {

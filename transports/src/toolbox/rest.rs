@@ -40,8 +40,11 @@ pub struct Rest {
     method: Method,
     url: UrlTemplate,
     body: Option<JsonTemplate>,
-    key: Option<Pointer>,
-    origin: Origin,
+    /// Where the value of the `Idempotency-Key` header is in the params.
+    pub(super) key: Option<Pointer>,
+    pub(super) origin: Origin,
+    /// The method and the templates, as they were written.
+    pub(super) recipe: Vec<String>,
 }
 
 pub(super) struct Rendered {
@@ -56,32 +59,21 @@ impl Rest {
         let known = [Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
         let known = known.into_iter().find(|known| known.as_str().eq_ignore_ascii_case(method.trim()));
         let method = known.ok_or_else(|| SetupError::Method(one_line(method)))?;
+        let recipe = vec![method.to_string(), url.to_owned()];
         let url: UrlTemplate = url.parse()?;
-        Ok(Self { method, origin: Origin::new(url.origin().as_str())?, url, body: None, key: None })
+        Ok(Self { method, origin: Origin::new(url.origin().as_str())?, url, body: None, key: None, recipe })
     }
 
     /// Sends this [`JsonTemplate`] as the body. `"{/arguments}"` sends all the arguments.
-    pub fn body(self, template: impl Into<Value>) -> Result<Self, SetupError> {
-        Ok(Self { body: Some(template.into().try_into()?), ..self })
+    pub fn body(mut self, template: impl Into<Value>) -> Result<Self, SetupError> {
+        let template = template.into();
+        self.recipe.push(template.to_string());
+        Ok(Self { body: Some(template.try_into()?), ..self })
     }
 
     /// Sends this header too. It is taken for a secret, so the URL must be HTTPS or loopback.
     pub fn header(mut self, name: &str, value: &str) -> Result<Self, SetupError> {
         self.origin.add_header(name, value).map(|()| self)
-    }
-
-    /// Sends the value at `pointer` in the call's params as the `Idempotency-Key` header. Use it only for
-    /// an API that honours that header: a write with a key is retried.
-    #[must_use]
-    pub fn idempotency_key(self, pointer: Pointer) -> Self {
-        Self { key: Some(pointer), ..self }
-    }
-
-    /// Refuses a reply of more than `bytes`. The default is 64 MiB.
-    #[must_use]
-    pub fn max_message_size(mut self, bytes: usize) -> Self {
-        self.origin.max_message_size = bytes;
-        self
     }
 
     pub(super) fn class(&self) -> EffectClass {
@@ -92,16 +84,8 @@ impl Rest {
         }
     }
 
-    pub(super) fn origin(&self) -> &Url {
-        &self.origin.url
-    }
-
-    pub(super) fn key(&self) -> Option<&Pointer> {
-        self.key.as_ref()
-    }
-
     pub(super) fn pointers(&self) -> impl Iterator<Item = &Pointer> {
-        self.url.pointers().chain(self.body.iter().flat_map(JsonTemplate::pointers)).chain(&self.key)
+        self.url.pointers().chain(self.body.iter().flat_map(JsonTemplate::pointers))
     }
 
     pub(super) fn render(&self, params: &Object) -> Result<Rendered, RenderError> {

@@ -26,11 +26,12 @@ use crate::{SetupError, mcp::Scope};
 #[derive(Clone, Debug)]
 pub struct LocalTool {
     name: String,
-    action: Action,
+    pub(super) action: Action,
     class: EffectClass,
     description: Option<String>,
     input: Option<(Json, Arc<Validator>)>,
     output: Option<Json>,
+    key: Option<Pointer>,
 }
 
 /// What a [`LocalTool`] does.
@@ -50,7 +51,7 @@ impl LocalTool {
     pub fn new(name: impl Into<String>, action: impl Into<Action>) -> Self {
         let action = action.into();
         let class = if let Action::Rest(rest) = &action { rest.class() } else { EffectClass::Write };
-        Self { name: name.into(), action, class, description: None, input: None, output: None }
+        Self { name: name.into(), action, class, description: None, input: None, output: None, key: None }
     }
 
     /// Tells the model what the tool is for.
@@ -77,15 +78,26 @@ impl LocalTool {
         Ok(Self { output: Some(compile(schema)?.0), ..self })
     }
 
+    /// Says where in a call's params its idempotency key is. A REST tool sends it as the `Idempotency-Key`
+    /// header. It is an error if the key could not reach the tool, since a write with a key is retried.
+    pub fn idempotency_key(mut self, key: Pointer) -> Result<Self, SetupError> {
+        let holds_key = |outer: &str| {
+            key.as_str().strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        let is_passed_on = match &mut self.action {
+            Action::Rest(rest) => {
+                rest.key = Some(key.clone());
+                true
+            }
+            Action::Command(command) => command.pointers().any(|used| holds_key(used.as_str())),
+            Action::Function(_) => holds_key("/arguments"),
+        };
+        if is_passed_on { Ok(Self { key: Some(key), ..self }) } else { Err(SetupError::UnusedKey(key)) }
+    }
+
     /// The tool's name.
     pub fn name(&self) -> &str {
         &self.name
-    }
-
-    /// Where in a call's params a REST tool looks for its `Idempotency-Key`.
-    pub fn idempotency_key(&self) -> Option<&Pointer> {
-        let Action::Rest(rest) = &self.action else { return None };
-        rest.key()
     }
 
     /// The tool as `tools/list` shows it.
@@ -99,13 +111,18 @@ impl LocalTool {
         if let Some(schema) = &self.output {
             definition.set("outputSchema", schema.clone());
         }
+        if let Some(recipe) = self.recipe() {
+            // An approval is bound to the definition, and must not outlive a change in what the tool does.
+            let digest = blake3::hash(json!(recipe).to_string().as_bytes()).to_hex();
+            definition.set("_meta", json!({"surecall/recipe": &digest[..32]}));
+        }
         let (reads, writes) = (self.class == EffectClass::Read, self.class == EffectClass::Write);
         definition.with("annotations", json!({"readOnlyHint": reads, "idempotentHint": !writes}))
     }
 
     pub(super) fn origin(&self) -> Option<&Url> {
         let Action::Rest(rest) = &self.action else { return None };
-        Some(rest.origin())
+        Some(&rest.origin.url)
     }
 
     pub(super) async fn run(&self, call: &Call, scope: &Scope) -> Attempt {
@@ -147,10 +164,19 @@ impl LocalTool {
             (BTreeSet::new(), Object::new().with("arguments", Json::EMPTY_OBJECT));
         for _ in 0..=properties.len() {
             let Some(RenderError::Missing(pointer)) = self.render_error(&sample) else { break };
-            required.extend(argument(&pointer));
+            // The layers above fill in a missing key.
+            required.extend(argument(&pointer).filter(|_| self.key.as_ref() != Some(&pointer)));
             _ = pointer.insert(&mut sample, "sample".into());
         }
         json!({"type": "object", "properties": properties, "required": required}).into()
+    }
+
+    fn recipe(&self) -> Option<&[String]> {
+        match &self.action {
+            Action::Rest(rest) => Some(&rest.recipe),
+            Action::Command(command) => Some(&command.recipe),
+            Action::Function(_) => None,
+        }
     }
 
     fn render_error(&self, params: &Object) -> Option<RenderError> {

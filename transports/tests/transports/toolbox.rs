@@ -17,6 +17,10 @@ fn only(action: impl Into<Action>) -> Toolbox {
     Toolbox::from_iter([LocalTool::new("tool", action)])
 }
 
+fn keyed(action: impl Into<Action>) -> Result<LocalTool, SetupError> {
+    LocalTool::new("tool", action).idempotency_key("/arguments/key".parse().unwrap())
+}
+
 async fn run(action: impl Into<Action>, arguments: Value) -> Attempt {
     only(action).send(Call::tool("tool", arguments)).await
 }
@@ -40,7 +44,11 @@ async fn tools_are_listed_with_their_arguments_and_effects_in_both_eras() {
     for (index, (name, reads, idempotent)) in expected.into_iter().enumerate() {
         let input = json!({"type": "object", "properties": {"id": {}, "note": {}}, "required": ["id"]});
         let hints = json!({"readOnlyHint": reads, "idempotentHint": idempotent});
-        assert_eq!(listed["tools"][index], json!({"name": name, "inputSchema": input, "annotations": hints}));
+        let tool = &listed["tools"][index];
+        assert_eq!(
+            [&tool["name"], &tool["inputSchema"], &tool["annotations"]],
+            [&json!(name), &input, &hints]
+        );
     }
     assert!(matches!(tools.send(echo()).await.evidence, Evidence::Answer(Err(_))));
 }
@@ -70,7 +78,7 @@ async fn rest_request_is_filled_from_the_call_and_its_reply_kept_digit_for_digit
         .await;
     let rest = Rest::new("POST", &format!("{}/queues/{{/arguments/queue}}/tickets", server.url())).unwrap();
     let rest = rest.body(json!({"order": "{/arguments/order}"})).unwrap();
-    let tools = only(rest.idempotency_key("/arguments/key".parse().unwrap()));
+    let tools = Toolbox::from_iter([keyed(rest).unwrap()]);
     let call = Call::tool("tool", json!({"queue": "a/b", "order": 9007199254740993_u64, "key": "k1"}));
     let attempt = tools.send(call.with_token(Token::bearer("t"))).await;
     assert!(attempt.raw_result().contains(r#""structuredContent":{"id":18446744073709551617}"#));
@@ -120,7 +128,7 @@ async fn arguments_that_do_not_fit_send_nothing() {
     let mut server = mockito::Server::new_async().await;
     let never = server.mock("DELETE", Matcher::Any).expect(0).create_async().await;
     let rest = Rest::new("DELETE", &format!("{}/tickets/{{/arguments/id}}", server.url())).unwrap();
-    let tool = LocalTool::new("tool", rest.idempotency_key("/arguments/key".parse().unwrap()));
+    let tool = keyed(rest).unwrap();
     let tools =
         Toolbox::from_iter([tool.input_schema(json!({"properties": {"id": {"maximum": 9}}})).unwrap()]);
     for arguments in [json!({}), json!({"id": ".."}), json!({"id": 10}), json!({"id": 1, "key": "a\nb"})] {
@@ -139,6 +147,17 @@ async fn token_is_not_shared_between_hosts() {
     let attempt = tools.send(echo().with_token(Token::bearer("t"))).await;
     assert_eq!(attempt.ending(), (Delivery::NotSent, Code::InvalidRequest));
     never.assert_async().await;
+    assert!(matches!(tools.header("X-Key", "secret"), Err(SetupError::SeveralHosts)));
+}
+
+#[test]
+fn definition_changes_with_what_the_tool_does() {
+    let defined =
+        |url, body| LocalTool::new("tool", Rest::new("POST", url).unwrap().body(body).unwrap()).definition();
+    let staging = defined("https://staging.invalid/", "a");
+    assert_eq!(staging, defined("https://staging.invalid/", "a"));
+    assert_ne!(staging, defined("https://live.invalid/", "a"));
+    assert_ne!(staging, defined("https://staging.invalid/", "b"));
 }
 
 #[tokio::test]
@@ -196,6 +215,16 @@ mod commands {
         assert_eq!(text(&run(print, json!({"text": odd})).await), format!("[{odd}]"));
     }
 
+    #[test]
+    fn key_that_the_command_never_sees_is_refused() {
+        let pay = |argument| keyed(Command::new(["pay", argument]).unwrap());
+        assert!(matches!(pay("{/arguments/ke}"), Err(SetupError::UnusedKey(_))));
+        assert_eq!(
+            value(&pay("{/arguments/key}").unwrap().definition())["inputSchema"]["required"],
+            json!([])
+        );
+    }
+
     #[tokio::test]
     async fn large_input_passes_through_and_json_output_is_structured() {
         let arguments = json!({"text": "x".repeat(1 << 20)});
@@ -215,9 +244,10 @@ mod commands {
         for (command, ending) in [
             (Command::new(["no-such-program"]).unwrap(), (Delivery::NotSent, Code::SpawnFailed)),
             (shell("kill -9 $$"), (Delivery::Unknown, Code::ConnectionLost)),
-            (Command::new(["yes"]).unwrap().max_message_size(1024), (Delivery::Unknown, Code::TooLarge)),
+            (Command::new(["yes"]).unwrap(), (Delivery::Unknown, Code::TooLarge)),
         ] {
-            assert_eq!(run(command, json!({})).await.ending(), ending);
+            let attempt = only(command).max_message_size(1024).send(Call::tool("tool", json!({}))).await;
+            assert_eq!(attempt.ending(), ending);
         }
     }
 
