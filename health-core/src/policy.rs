@@ -79,7 +79,8 @@ impl Step {
             _ if verdict.status == Status::Waiting => Self::Wait,
             Code::SessionExpired if harmless => Self::NewSession,
             Code::InvalidToken if harmless => Self::Refresh,
-            Code::Unreachable
+            Code::SpawnFailed
+            | Code::Unreachable
             | Code::ConnectionLost
             | Code::RateLimited
             | Code::Unavailable

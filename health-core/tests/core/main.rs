@@ -1,0 +1,5 @@
+//! The pure decisions, one table for each.
+
+mod messages;
+mod repeats;
+mod verdicts;
