@@ -1,0 +1,135 @@
+//! Models repeat calls.
+
+use surecall::{Json, health::meta};
+use surecall_testkit::Script;
+use tokio::time::{sleep, timeout};
+
+use super::*;
+
+fn slow(seconds: u32) -> Script {
+    Script::answer().after_commit().after(seconds * SECOND)
+}
+
+#[tokio::test(start_paused = true)]
+async fn repeat_of_a_timed_out_write_is_held_whatever_its_key_order() {
+    let (server, desk) = desk_with(Tool::write());
+    server.once(CREATE, Script::hang().after_commit());
+    let first = desk.run(create()).await;
+    assert!(first.for_model().contains("may still be under way"), "{}", first.for_model());
+
+    sleep(48 * 3600 * SECOND).await;
+    let second = desk.run(Call::tool(CREATE, Json::parse(r#"{ "floor":3, "title":"Printer jams" }"#).unwrap())).await;
+    assert_eq!(told(&second), "uncertain timeout unknown");
+    assert_eq!((&second.verdict().operation, server.calls(CREATE)), (&first.verdict().operation, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn call_dispatched_twice_runs_once_and_both_get_its_result() {
+    let (server, desk) = desk_with(Tool::write());
+    server.once(CREATE, slow(1));
+    let (first, second) = tokio::join!(desk.run(create()), desk.run(create()));
+    assert!(second.for_model().contains("was not sent again"), "{}", second.for_model());
+    assert_eq!(first.into_result().unwrap().text(), second.into_result().unwrap().text());
+    assert_eq!(server.calls(CREATE), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn late_answer_is_given_to_one_repeat_and_the_next_is_deliberate() {
+    let (server, desk) = desk_with(Tool::write());
+    server.once(CREATE, slow(30));
+    assert_eq!(told(&desk.run(create()).await), "uncertain timeout unknown");
+    sleep(30 * SECOND).await;
+    assert!(desk.run(create()).await.into_result().unwrap().structured().is_some());
+    assert_eq!(server.effects(CREATE), 1);
+    assert_eq!(told(&desk.run(create()).await), "unverified - applied");
+    assert_eq!(server.effects(CREATE), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn dropped_write_finishes_and_its_success_waits_for_the_repeat() {
+    let (server, desk) = desk_with(Tool::write());
+    server.once(CREATE, slow(5));
+    timeout(SECOND, desk.run(create())).await.unwrap_err();
+    desk.drain().await;
+    assert!(desk.run(create()).await.into_result().unwrap().verdict().repeat.is_some());
+    assert_eq!(server.effects(CREATE), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn cancelled_write_is_remembered() {
+    let (server, desk) = desk_with(Tool::write());
+    server.once(CREATE, Script::hang().after_commit());
+    let call = create();
+    let cancel = async {
+        server.until(|server| server.effects(CREATE) == 1).await;
+        call.signals().cancel();
+    };
+    assert_eq!(told(&tokio::join!(desk.run(call.clone()), cancel).0), "uncertain cancelled unknown");
+    assert_eq!(told(&desk.run(create()).await), "uncertain cancelled unknown");
+    assert_eq!((server.calls(CREATE), server.calls("notifications/cancelled")), (1, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn reworded_repeat_is_held_and_never_told_that_it_succeeded() {
+    let (server, desk) = desk_with(Tool::write().identity(["/title"]));
+    let reworded = || desk.call(CREATE, json!({"title": "Printer jams", "floor": 4}));
+    server.once(CREATE, slow(1));
+    let (first, second) = tokio::join!(desk.run(create()), reworded());
+    assert_eq!([told(&first), told(&second)], ["unverified - applied", "failed repeat_held none"]);
+
+    server.once(CREATE, Script::reset().after_commit());
+    assert_eq!(told(&desk.run(create()).await), "uncertain connection_lost unknown");
+    assert_eq!(told(&reworded().await), "uncertain connection_lost unknown");
+    assert_eq!(server.calls(CREATE), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn name_alone_decides() {
+    let (server, desk) = desk_with(Tool::write());
+    for name in ["order-17", "order-17", "order-18", "order-17"] {
+        assert!(desk.run(create().named(name)).await.into_result().unwrap().result().is_some());
+    }
+    let other = Call::tool(CREATE, json!({"title": "Other"})).named("order-17");
+    assert_eq!(told(&desk.run(other).await), "failed operation_conflict none");
+    assert_eq!(server.calls(CREATE), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn doubt_belongs_to_one_agent_user_and_server() {
+    let (server, ledger) = (MockServer::help_desk(), Ledger::memory());
+    let stack = |agent, name| Surecall::service(server.clone(), ledger.clone()).agent(agent).name(name).build().unwrap();
+    server.once(CREATE, Script::reset().after_commit());
+    for _ in 0..2 {
+        assert!(matches!(stack("a", "desk").run(create()).await, Outcome::Uncertain(_)));
+    }
+    stack("b", "desk").run(create()).await.into_result().unwrap();
+    stack("a", "other").run(create()).await.into_result().unwrap();
+    stack("a", "desk").run(create().with_meta(meta::USER, "ada")).await.into_result().unwrap();
+    assert_eq!(server.calls(CREATE), 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn repeat_from_another_stack_joins_through_the_ledger() {
+    let (server, ledger) = (MockServer::help_desk(), Ledger::memory());
+    let [one, other] = [(); 2].map(|()| Surecall::service(server.clone(), ledger.clone()).build().unwrap());
+    server.once(CREATE, slow(3));
+    let (first, second) = tokio::join!(one.run(create()), other.run(create()));
+    assert_eq!([told(&first), told(&second)], ["unverified - applied"; 2]);
+    assert_eq!(server.calls(CREATE), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn server_that_is_down_does_not_erase_an_earlier_doubt() {
+    let (server, desk) = desk_with(keyed());
+    server.times(3, CREATE, Script::reset().after_commit());
+    assert!(matches!(desk.run(create()).await, Outcome::Uncertain(_)));
+    server.stop().await;
+    assert_eq!(told(&desk.new_session().run(create()).await), "uncertain connection_lost unknown");
+}
+
+#[tokio::test(start_paused = true)]
+async fn arguments_with_a_duplicate_key_are_refused() {
+    let (server, desk) = desk_with(Tool::write());
+    let call = Call::tool(CREATE, Json::parse(r#"{"title": "a", "title": "b"}"#).unwrap());
+    assert_eq!((told(&desk.run(call).await).as_str(), server.calls(CREATE)), ("failed invalid_request none", 0));
+}
