@@ -89,8 +89,9 @@ impl Builder {
     }
 
     /// Builds the stack without contacting the server. The first call does that.
-    pub fn build(self) -> Result<Surecall, Error> {
+    pub fn build(mut self) -> Result<Surecall, Error> {
         self.policy.check()?;
+        self.endpoint.adopt(&self.policy)?;
         Surecall::new(self)
     }
 

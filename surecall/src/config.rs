@@ -4,6 +4,7 @@ mod auth;
 pub mod console;
 mod endpoint;
 mod gate;
+pub mod inspect;
 pub mod listen;
 mod read;
 mod server;

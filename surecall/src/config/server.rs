@@ -21,16 +21,16 @@ pub(super) const POLICY_KEYS: [&str; 7] =
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct Server {
-    /// The URL of an MCP server on Streamable HTTP.
+    /// The URL of an MCP server on Streamable HTTP. `${NAME}` is an environment variable.
     pub(super) url: Option<String>,
-    /// The program that is an MCP server on stdio, and its arguments.
+    /// The program that is an MCP server on stdio, and its arguments. `${NAME}` is an environment variable.
     pub(super) command: Option<Vec<String>>,
-    /// Variables for that program.
+    /// Variables for that program. `${NAME}` is an environment variable.
     #[serde(default)]
     pub(super) env: BTreeMap<String, String>,
-    /// The folder that the program runs in. The default is this file's.
+    /// The folder that the program runs in. The default is this file's. `${NAME}` is an environment variable.
     pub(super) cwd: Option<String>,
-    /// Headers to send with each request.
+    /// Headers to send with each request. `${NAME}` is an environment variable.
     #[serde(default)]
     pub(super) headers: BTreeMap<String, String>,
     /// Headers whose values are secret, each with the name of the variable that holds it.

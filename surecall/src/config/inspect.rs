@@ -1,0 +1,1 @@
+//! What a config says, for those who check it.
