@@ -1,13 +1,98 @@
-//! `surecall events`.
+//! `surecall events`, and the options that pick events.
 
-use crate::exit::{Exit, Failure};
+use std::io::{self, BufWriter, Write};
 
-/// Export the health events
+use jiff::{Timestamp, civil, tz::TimeZone};
+use surecall::{
+    Ledger,
+    watch::{Event, Filter},
+};
+
+use crate::{
+    exit::{Exit, Failure},
+    options::{ConfigFile, Format},
+};
+
+/// Export health events
 #[derive(Debug, clap::Args)]
-pub(crate) struct Args {}
+#[command(after_help = "Example:\n  surecall events export --since 24h > events.jsonl")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    file: ConfigFile,
+    #[command(flatten)]
+    _always_json: Format,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// Print the stored events as JSON Lines, which `surecall report --from` reads
+    #[command(after_help = "Example:\n  surecall events export --run nightly-17 > events.jsonl")]
+    Export(Picked),
+}
+
+/// Which events a command is about.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Picked {
+    /// Only from this time on: a duration back such as 24h, a date (UTC), or an RFC 3339 time
+    #[arg(long, value_name = "WHEN", value_parser = when)]
+    since: Option<Timestamp>,
+    /// Only this run
+    #[arg(long, value_name = "ID")]
+    run: Option<String>,
+}
+
+impl Picked {
+    pub(crate) fn filter(&self) -> Filter {
+        let filter = self.since.into_iter().fold(Filter::default(), Filter::since);
+        self.run.iter().fold(filter, |filter, run| filter.run(run))
+    }
+}
 
 impl Args {
     pub(crate) async fn run(self) -> Result<Exit, Failure> {
-        Err(Failure::usage("this command is not built yet"))
+        let (Command::Export(picked), ledger) = (self.command, self.file.ledger()?);
+        let mut pages = ledger.events(picked.filter());
+        while let Some(events) = pages.next_page().await? {
+            match print(&events) {
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => break,
+                printed => printed?,
+            }
+        }
+        warn_of_drops(&ledger, picked.since).await?;
+        Ok(Exit::Success)
     }
+}
+
+fn print(events: &[Event]) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    for event in events {
+        serde_json::to_writer(&mut out, event)?;
+        out.write_all(b"\n")?;
+    }
+    out.flush()
+}
+
+/// Says on standard error if events are missing, and returns how many.
+pub(crate) async fn warn_of_drops(ledger: &Ledger, since: Option<Timestamp>) -> Result<u64, Failure> {
+    let dropped = ledger.events_dropped(since).await?;
+    if dropped > 0 {
+        writeln!(
+            io::stderr(),
+            "note: {dropped} events are missing, because the state could not keep up with them"
+        )?;
+    }
+    Ok(dropped)
+}
+
+fn when(text: &str) -> Result<Timestamp, &'static str> {
+    let text = text.trim();
+    // "5M" would be five months.
+    let ago = humantime::parse_duration(&text.to_lowercase()).ok();
+    let ago = ago.map(|ago| Timestamp::now().checked_sub(ago).unwrap_or(Timestamp::UNIX_EPOCH));
+    let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
+    ago.or_else(|| text.parse().ok())
+        .or_else(in_utc)
+        .ok_or("write it as in 90m, 7d, 2027-01-31 or 2027-01-31T09:00:00+01:00")
 }
