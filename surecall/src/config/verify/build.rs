@@ -9,7 +9,7 @@ use surecall_verifiers::{
 };
 
 use super::{Texts, Verify};
-use crate::config::{Config, server::set, values::variable};
+use crate::config::{Config, endpoint, server::set, values::variable};
 
 type Built<T> = Result<T, Box<dyn std::error::Error>>;
 
@@ -18,7 +18,7 @@ impl Verify {
         let program = |words: &CommandTemplate| {
             Program::from(words.clone())
                 .in_folder(config.resolve("."))
-                .without_variables(config.secret_variables())
+                .without_variables(endpoint::withheld(config))
         };
         let members = self.all.iter().chain(&self.any).flatten().map(|member| member.build(config));
         let mut members = members.collect::<Built<Vec<_>>>()?.into_iter();
@@ -88,12 +88,11 @@ impl Verify {
     }
 
     fn http(&self, url: &UrlTemplate) -> Built<Http> {
-        let mut headers = self.headers.clone().unwrap_or_default();
-        for (header, name) in self.headers_env.iter().flatten() {
-            headers.insert(header.clone(), variable("headers_env", name)?);
-        }
+        let (written, in_variables) =
+            (self.headers.clone().unwrap_or_default(), self.headers_env.clone().unwrap_or_default());
+        let mut headers = endpoint::headers(&written, &in_variables)?;
         if let Some(name) = &self.bearer_token_env {
-            headers.insert("authorization".into(), format!("Bearer {}", variable("bearer_token_env", name)?));
+            headers.push(("authorization", format!("Bearer {}", variable("bearer_token_env", name)?)));
         }
         let mut http = Http::get(url.clone())?.expect(self.conditions()?);
         for (name, value) in headers {
