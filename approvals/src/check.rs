@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use surecall_health_core::{Json, Pointer, text::one_line};
 
-use crate::{Ask, Groups, Panel, Route, Rule, Rules, Shown, Validity};
+use crate::{Ask, Groups, Panel, Route, Rule, Rules, Shown};
 
 /// A rule cannot do what its author meant.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -46,13 +46,18 @@ fn alone(rule: &Rule, groups: &Groups) -> Result<(), String> {
     let panels = || route.panels(usize::MAX);
     if let Some(group) = panels().flat_map(|it| &it.groups).find(|group| !groups.0.contains_key(*group)) {
         let hint = nearest(group, groups.0.keys().map(String::as_str));
-        return Err(format!("names the group `{group}`, which `groups` does not define{hint}"));
+        return Err(format!("names the group `{group}`, which is not among the reviewer groups{hint}"));
     }
     let only_people = panels().all(|panel| panel.groups.is_empty() && !panel.is_open());
     let people = panels().map(|panel| panel.reviewers.len()).sum::<usize>();
     let for_user = Route { deadline: route.deadline, on_deadline: route.on_deadline, ..Route::default() };
     let glass = route.break_glass.as_ref();
-    let is_nothing = |valid: Validity| valid.life.is_zero();
+    if let Some(pointer) = pointers(rule).find(|it| it.as_str().starts_with("/arguments/")) {
+        let fixed = &pointer.as_str()["/arguments".len()..];
+        return Err(format!(
+            "points at `{pointer}`, but its pointers start inside the arguments: write `{fixed}`"
+        ));
+    }
     let faults = [
         (rule.tools == crate::Tools::Named(Vec::new()), "names no tool"),
         (
@@ -63,7 +68,10 @@ fn alone(rule: &Rule, groups: &Groups) -> Result<(), String> {
             rule.when.iter().filter_map(|it| it.limit()).any(|it| !it.is_number()),
             "needs a number for `above`",
         ),
-        (is_nothing(rule.valid) || glass.is_some_and(|it| it.life.is_zero()), "is valid for no time at all"),
+        (
+            rule.valid.life.is_zero() || glass.is_some_and(|it| it.life.is_zero()),
+            "is valid for no time at all",
+        ),
         (route.deadline.is_zero(), "has a `deadline` of zero"),
         (route.escalate.iter().any(Panel::is_open), "escalates to nobody; name reviewers or groups"),
         (
@@ -115,7 +123,9 @@ fn pointers(rule: &Rule) -> impl Iterator<Item = &Pointer> {
         Shown::Argument(pointer) => Some(pointer),
         Shown::Text(_) => None,
     });
-    rule.bind.iter().flatten().chain(rule.when.iter().map(|it| &it.argument)).chain(&rule.notify).chain(shown)
+    let tested = rule.when.iter().map(|threshold| &threshold.argument);
+    let read = rule.state.iter().flat_map(|read| &read.uses);
+    rule.bind.iter().flatten().chain(tested).chain(read).chain(&rule.notify).chain(shown)
 }
 
 /// A hint, if the tool's schema lists its properties and `pointer` leads to none of them.

@@ -165,6 +165,7 @@ impl Ruling {
             pointers.extend(confirming.rule.bind.clone()?);
         }
         pointers.extend(self.rules().flat_map(|rule| &rule.when).map(|it| it.argument.clone()));
+        pointers.extend(self.state_read().into_iter().flat_map(|read| read.uses.clone()));
         pointers.sort();
         pointers.dedup();
         let values = pointers.iter().map(|pointer| match Argument::at(pointer, arguments) {

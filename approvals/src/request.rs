@@ -210,9 +210,9 @@ impl Request {
         self.state == State::Pending && !self.awaits_user() && self.notified <= self.escalations
     }
 
-    /// Notes that its reviewers are being told.
-    pub fn noticed(&mut self) {
-        self.notified = self.escalations + 1;
+    /// Notes that its reviewers were told of it as it stood after this many escalations.
+    pub fn noticed(&mut self, escalations: usize) {
+        self.notified = self.notified.max(escalations + 1);
     }
 
     /// What happened since this was last called. The store appends it to the audit.

@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, fmt, num::NonZeroU32, time::Duration};
 
 use serde::{Deserialize, Serialize};
-use surecall_health_core::{Json, Pointer};
+use surecall_health_core::Pointer;
 
-use crate::{BreakGlass, OnDeadline, Panel, Route, Threshold, Validity};
+use crate::{BreakGlass, OnDeadline, Panel, Route, StateRead, Threshold, Validity};
 
 /// Which calls to one server need approval. By default anyone who can write the state may approve, once.
 ///
@@ -90,17 +90,6 @@ pub enum Shown {
     Argument(Pointer),
     /// From the rule's author.
     Text(String),
-}
-
-/// A read that gives the version of a call's target.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct StateRead {
-    /// An ungated read on the same server.
-    pub tool: String,
-    /// Its arguments, with `{/arguments/…}` standing for those of the gated call.
-    pub arguments: Json,
-    /// Where its result holds the version.
-    pub version: Pointer,
 }
 
 impl Rule {

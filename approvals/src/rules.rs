@@ -142,9 +142,9 @@ impl Ruling {
         self.rules().find_map(Rule::state_read)
     }
 
-    /// How long a pending call is held.
-    pub fn wait(&self) -> Duration {
-        self.rules().find_map(|rule| rule.wait).unwrap_or_default()
+    /// How long a pending call is held, if a rule says.
+    pub fn wait(&self) -> Option<Duration> {
+        self.rules().find_map(|rule| rule.wait)
     }
 
     pub(crate) fn validity(&self) -> Validity {

@@ -55,7 +55,9 @@ impl FromStr for Validity {
         if text == "once" {
             return Ok(Self::ONCE);
         }
-        let life = || humantime::parse_duration(text).ok().filter(|life| !life.is_zero()).map(Self::lasting);
+        // Upper case is refused, because "5M" would be five months.
+        let is_sound = |life: &Duration| !life.is_zero() && !text.contains(char::is_uppercase);
+        let life = || humantime::parse_duration(text).ok().filter(is_sound).map(Self::lasting);
         text.parse().ok().map(Self::times).or_else(life).ok_or_else(|| ValidityError(text.into()))
     }
 }

@@ -167,22 +167,21 @@ impl Approvals {
         self.change(id, move |request, now| request.answer(agrees, now)).await
     }
 
-    /// The requests whose reviewers have yet to be told. Each is handed out once, to one process, and
-    /// once more for each escalation.
-    pub async fn take_notices(&self) -> Result<Vec<Request>> {
+    /// Some of a server's requests whose newest panel has yet to be told.
+    pub async fn unannounced(&self, server: &str) -> Result<Vec<Request>> {
         self.catch_up().await?;
-        if self.0.transact(Access::Read, table::to_notify).await?.is_empty() {
-            return Ok(Vec::new());
-        }
-        let take = |tx: &mut Tx<'_>| {
-            let mut requests = table::to_notify(tx)?;
-            for request in &mut requests {
-                request.noticed();
-                table::save(tx, request)?;
-            }
-            Ok(requests)
+        let server = server.to_owned();
+        self.0.transact(Access::Read, move |tx| table::to_notify(tx, &server)).await
+    }
+
+    /// Notes that the reviewers of `request` have been told of it.
+    pub async fn announced(&self, request: &Request) -> Result<(), ApprovalError> {
+        let escalations = request.escalations;
+        let note = move |request: &mut Request, _| {
+            request.noticed(escalations);
+            Ok(())
         };
-        self.0.transact(Access::Write, take).await
+        self.change(&request.id, note).await.map(drop)
     }
 
     /// The figures since a time, with up to `sample` decisions picked at random.

@@ -1,46 +1,102 @@
-//! Human approvals.
+//! Human approvals: which calls need a person, and the reviewers' side of them.
+//!
+//! ```
+//! use surecall::{Ledger, Outcome, Surecall, gate::{Decision, Reviewer, Rule}};
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let server = surecall_testkit::MockServer::help_desk();
+//! # let url = server.listen().await;
+//! let desk = Surecall::http(&url, Ledger::memory()).approval(Rule::tools(["refund"])).connect().await?;
+//! let pending = desk.call("refund", serde_json::json!({"order": 7})).await;
+//! let checkpoint = desk.checkpoint(&pending).expect("it waits for a person");
+//!
+//! desk.ledger().approvals().decide(checkpoint.approval(), Decision::approve(Reviewer::new("alice"))).await?;
+//! assert!(matches!(desk.resume(&checkpoint).await, Outcome::Success(_)));
+//! assert_eq!(server.effects("refund"), 1);
+//! # Ok(()) }
+//! ```
 
-use std::sync::Arc;
+mod announce;
+mod bound;
+mod checkpoint;
 
-use surecall_health_core::Verdict;
-use tower::layer::util::Identity;
-
-use crate::{
-    Catalog, Error,
-    builder::Policy,
-    client::{Server, Session},
+use std::{
+    collections::HashSet,
+    sync::{Arc, OnceLock},
+    time::Duration,
 };
+
+use parking_lot::Mutex;
+pub use surecall_approvals::*;
+pub use surecall_ledger::approvals::{ApprovalError, Approvals, AuditQuery, Filter};
+pub use surecall_tower_layers::AskUser;
+use url::Url;
+
+pub(crate) use self::bound::BoundGate;
+pub use self::checkpoint::Checkpoint;
+use crate::{Builder, Error};
 
 /// The builder's rules.
 #[derive(Default)]
-pub(crate) struct Gate {}
-
-/// The rules, applied to one listing of the tools.
-pub(crate) struct BoundGate {}
+pub(crate) struct Gate {
+    written: Vec<Rule>,
+    groups: Groups,
+    wait: Option<Duration>,
+    ask_user: Option<AskUser>,
+    console: Option<Url>,
+    rules: OnceLock<Result<Arc<Rules>, RuleError>>,
+    /// The destructive tools as the state last gave them, for while it cannot be read.
+    destructive: Mutex<Option<Arc<HashSet<String>>>>,
+    announcer: OnceLock<announce::Announcer>,
+}
 
 impl Gate {
     pub(crate) fn is_empty(&self) -> bool {
-        true
+        self.written.is_empty()
     }
 
     /// Finds what is wrong without asking the server.
     pub(crate) fn check(&self) -> Result<(), Error> {
-        Ok(())
+        self.rules().map(drop).map_err(Error::config)
+    }
+
+    fn rules(&self) -> Result<Arc<Rules>, RuleError> {
+        self.rules.get_or_init(|| Rules::new(self.written.clone(), self.groups.clone()).map(Arc::new)).clone()
     }
 }
 
-impl BoundGate {
-    /// The error shuts the gate: every call gets it.
-    pub(crate) async fn new(_server: &Server, _policy: &Policy, _catalog: &Catalog) -> Result<Self, Verdict> {
-        Ok(Self {})
+impl Builder {
+    /// Adds a rule for the calls that a person must approve.
+    pub fn approval(mut self, rule: Rule) -> Self {
+        self.policy.gate.written.push(rule);
+        self
     }
 
-    pub(crate) fn covers(&self, _tool: &str) -> bool {
-        false
+    /// Defines a group of reviewers for rules to name.
+    pub fn reviewer_group(
+        mut self,
+        name: impl Into<String>,
+        members: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        self.policy.gate.groups.0.insert(name.into(), members.into_iter().map(Into::into).collect());
+        self
     }
 
-    /// The session owns the stacks, so the layer may hold it only weakly.
-    pub(crate) fn layer(&self, _session: &Arc<Session>, _tool: &str) -> Option<Identity> {
-        None
+    /// How long a call that waits for approval is held, unless its rule says. A call that an upstream
+    /// gateway marks as pending is polled for that long. By default both return `waiting` at once.
+    pub fn wait(mut self, wait: Duration) -> Self {
+        self.policy.gate.wait = Some(wait);
+        self
+    }
+
+    /// How to ask the agent's own user, for rules with [`Ask::User`].
+    pub fn ask_user(mut self, ask: AskUser) -> Self {
+        self.policy.gate.ask_user = Some(ask);
+        self
+    }
+
+    /// Where reviewers open the console, so that a notification can link to its request.
+    pub fn console_url(mut self, url: Url) -> Self {
+        self.policy.gate.console = Some(url);
+        self
     }
 }

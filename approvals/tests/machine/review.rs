@@ -57,7 +57,7 @@ fn a_decision_applies_only_to_the_request_that_was_seen() {
 fn a_deadline_escalates_and_then_expires_or_pauses() {
     let rule = hourly(Rule::all()).reviewers(Panel::of(["al"])).escalate(Panel::group("finance"));
     let mut expiring = request(std::slice::from_ref(&rule));
-    expiring.noticed();
+    expiring.noticed(0);
     assert!(matches!(act(&mut expiring, Action::Approve, "fay", 59), Err(Refusal::Unqualified { .. })));
     assert_eq!(claim(&mut expiring, 60), Standing::Pending);
     assert!(expiring.needs_notice());

@@ -90,7 +90,7 @@ fn validities_combine_to_the_most_restrictive() {
         let rules = [Rule::tools(["refund"]).valid(valid(named)), Rule::all().valid(valid(all))];
         assert_eq!(request(&rules).proposal.validity.to_string(), expected);
     }
-    for bad in ["0", "0s", "twice", "-1", ""] {
+    for bad in ["0", "0s", "twice", "5M", "-1", ""] {
         assert!(bad.parse::<Validity>().is_err(), "{bad}");
     }
 }
@@ -126,6 +126,7 @@ fn a_mistaken_rule_is_refused_with_its_cause() {
         (vec![Rule::tools(["refunds"])], "does not list; did you mean `refund`?"),
         (vec![refund().bind([pointer("/ammount")])], "did you mean `amount`?"),
         (vec![Rule::all().show(Field::Target, pointer("/to/ibn"))], "did you mean `iban`?"),
+        (vec![refund().bind([pointer("/arguments/amount")])], "write `/amount`"),
         (vec![refund().bind([])], "empty `bind`"),
         (vec![refund().reviewers(Panel::group("finanse"))], "did you mean `finance`?"),
         (vec![refund().reviewers(Panel::of(["al"])).quorum(NonZeroU32::new(2).unwrap())], "`quorum` larger"),

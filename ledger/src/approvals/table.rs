@@ -36,8 +36,9 @@ pub(super) fn list(tx: &mut Tx<'_>, filter: Filter, limit: usize) -> Result<Vec<
     tx.all(sql, &[&limit], |row| row.json(0))
 }
 
-pub(super) fn to_notify(tx: &mut Tx<'_>) -> Result<Vec<Request>> {
-    tx.all("SELECT body FROM approvals WHERE needs_notice = 1 ORDER BY seq LIMIT 100", &[], |row| row.json(0))
+pub(super) fn to_notify(tx: &mut Tx<'_>, server: &str) -> Result<Vec<Request>> {
+    let sql = "SELECT body FROM approvals WHERE needs_notice = 1 AND server = ?1 ORDER BY seq LIMIT 100";
+    tx.all(sql, &[&server], |row| row.json(0))
 }
 
 /// The ids of some requests whose time has come.

@@ -137,13 +137,14 @@ async fn pending_requests_are_capped_until_some_expire() {
 }
 
 #[tokio::test]
-async fn a_request_is_handed_to_one_notifier() {
+async fn a_request_is_announced_once_however_often_it_is_asked() {
     for state in State::all() {
-        let (one, other) = (state.open(), state.open());
+        let (one, other) = (state.open(), state.open().approvals());
         ask(&one, refund(1)).await;
-        assert_eq!(other.approvals().take_notices().await.unwrap().len(), 1);
+        assert_eq!(other.unannounced("another").await.unwrap(), []);
+        other.announced(&other.unannounced("desk").await.unwrap()[0]).await.unwrap();
         ask(&one, refund(1)).await;
-        assert_eq!(one.approvals().take_notices().await.unwrap().len(), 0);
+        assert_eq!(other.unannounced("desk").await.unwrap(), []);
     }
 }
 
