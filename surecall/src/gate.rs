@@ -45,7 +45,7 @@ pub(crate) struct Gate {
     console: Option<Url>,
     rules: OnceLock<Result<Arc<Rules>, RuleError>>,
     /// The destructive tools as the state last gave them, for while it cannot be read.
-    destructive: Mutex<Option<Arc<HashSet<String>>>>,
+    destructive: Mutex<Option<HashSet<String>>>,
     announcer: OnceLock<announce::Announcer>,
 }
 

@@ -103,7 +103,9 @@ async fn harmless(
     let stored = server.ledger.approvals().destructive_tools(&server.name, tools.clone()).await;
     let mut known = policy.gate.destructive.lock();
     // An outage stops gated calls in the journal. It need not stop the others.
-    let destructive = known.insert(stored.map(Arc::new).or_else(|error| known.clone().ok_or(error))?);
+    let mut destructive = stored.or_else(|error| known.take().ok_or(error))?;
+    destructive.extend(tools.iter().filter(|tool| tool.2 == Danger::Destructive).map(|tool| tool.0.clone()));
+    let destructive = known.insert(destructive);
     let harmless = tools
         .into_iter()
         .filter(|(name, _, danger)| *danger == Danger::Harmless && !destructive.contains(name));
