@@ -172,3 +172,39 @@ async fn a_gateways_pending_result_is_waiting_and_is_polled_with_backoff() {
         "one grant covers the polls"
     );
 }
+
+#[tokio::test]
+async fn reviewers_are_notified_once_a_request_and_once_an_escalation() {
+    let mut hook = mockito::Server::new_async().await;
+    let bodies = Arc::new(Mutex::new(Vec::new()));
+    let received = bodies.clone();
+    let keep = move |request: &mockito::Request| {
+        received.lock().unwrap().push(request.utf8_lossy_body().unwrap().into_owned());
+        Vec::new()
+    };
+    let _mock = hook.mock("POST", "/").with_body_from_request(keep).create_async().await;
+
+    let desk = Desk::new();
+    let rule =
+        refunds().reviewers(Panel::of(["alice"])).escalate(Panel::of(["bob"])).notify([pointer("/amount")]);
+    let builder = desk.builder([rule]).notify(surecall::watch::Receiver::webhook(&hook.url()).unwrap());
+    let agent = builder.console_url("https://console.example/".parse().unwrap()).build().unwrap();
+    let about = |kind: &str| -> Vec<String> {
+        bodies.lock().unwrap().iter().filter(|body| body.contains(kind)).cloned().collect()
+    };
+    let id = ask(&agent, refund()).await;
+    ask(&agent, refund()).await;
+    agent.close().await;
+    let [notice] = &about("approval.requested")[..] else { panic!("not one notice") };
+    assert!(notice.contains(&format!("https://console.example/approvals/{id}")), "{notice}");
+    assert!(notice.contains("/amount: 20") && !notice.contains("9007199254740992"), "{notice}");
+
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_secs(25 * 3600)).await;
+    tokio::time::resume();
+    while about("approval.escalated").is_empty() {
+        sleep(Duration::from_millis(10)).await;
+    }
+    assert!(about("approval.escalated")[0].contains("alice, bob"));
+    assert_eq!(about("approval.requested").len(), 1);
+}
