@@ -11,6 +11,7 @@ use std::{
     path::PathBuf,
     sync::Arc,
     task::{Context, Poll},
+    time::Duration,
 };
 
 use surecall_health_core::{Attempt, Call, Fault};
@@ -121,6 +122,9 @@ impl Service<Call> for Stdio {
 
 impl Connect for Launcher {
     type Link = StdioLink;
+
+    /// A launcher such as `npx` may have to download the server first.
+    const HANDSHAKE_LIMIT: Duration = Duration::from_secs(5 * 60);
 
     async fn connect(&self, scope: &Arc<Scope>) -> Result<StdioLink, Fault> {
         self.restarts.back_off().await;

@@ -139,6 +139,13 @@ impl HttpLink {
             self.expire()
         } else if redirected && matches!(status.status, 404 | 405) && code.is_none() {
             Attempt::refused(web::led_astray())
+        } else if head.version.is_none() && matches!(status.status, 404 | 405) && code.is_none() {
+            let cause = format!(
+                "there is no MCP endpoint at this URL (HTTP {}); its path most often ends in /mcp, \
+                 and an older /sse endpoint will not do",
+                status.status
+            );
+            Attempt::refused(Fault::new(Code::HandshakeFailed, cause))
         } else {
             Attempt::http(status)
         }

@@ -24,8 +24,22 @@ struct Handshake<'a> {
 }
 
 impl<C: Connect> Client<C> {
-    /// Leads with one era, and falls to the other if the server refuses it.
     pub(super) async fn handshake(
+        &self,
+        hello: Arc<Hello>,
+        lead: Era,
+        token: Option<Token>,
+    ) -> Result<Session<C::Link>, Attempt> {
+        let negotiated = tokio::time::timeout(C::HANDSHAKE_LIMIT, self.negotiate(hello, lead, token)).await;
+        negotiated.unwrap_or_else(|_| {
+            let cause =
+                format!("the server did not finish its handshake in {} s", C::HANDSHAKE_LIMIT.as_secs());
+            Err(Attempt::not_sent(Fault::new(Code::Unreachable, cause)))
+        })
+    }
+
+    /// Leads with one era, and falls to the other if the server refuses it.
+    async fn negotiate(
         &self,
         hello: Arc<Hello>,
         lead: Era,
@@ -39,6 +53,7 @@ impl<C: Connect> Client<C> {
             Era::Modern => match tokio::time::timeout(DISCOVERY_PATIENCE, handshake.discover(&link)).await {
                 Ok(Ok(agreed)) => Ok(agreed),
                 Ok(Err(failure)) if is_refusal(&failure) => handshake.legacy_first(&link).await,
+                Ok(Err(failure)) if stops_any_request(&failure) => Err(failure),
                 // The question may have killed or wedged a legacy server, so start over.
                 _ => {
                     drop(link);
@@ -63,7 +78,7 @@ impl Handshake<'_> {
         let wants_modern = asks_for_modern(&first);
         match tokio::time::timeout(5 * DISCOVERY_PATIENCE, self.discover(link)).await {
             Ok(Ok(agreed)) => Ok(agreed),
-            Ok(Err(second)) if wants_modern || (is_http(&second) && !is_refusal(&second)) => Err(second),
+            Ok(Err(second)) if wants_modern || stops_any_request(&second) => Err(second),
             _ => Err(first),
         }
     }
@@ -120,17 +135,21 @@ impl Handshake<'_> {
 fn is_refusal(attempt: &Attempt) -> bool {
     match &attempt.evidence {
         Evidence::Answer(answer) => answer.is_err(),
-        Evidence::Http(http) => match http.status {
-            401 | 403 | 407 | 408 | 429 => false,
-            status => (400..500).contains(&status) || (status != 503 && http.error.is_some()),
-        },
+        Evidence::Http(http) => {
+            !stops_any_request(attempt) && ((400..500).contains(&http.status) || http.error.is_some())
+        }
         Evidence::Fault(fault) => fault.code == Code::HandshakeFailed,
         _ => false,
     }
 }
 
-fn is_http(attempt: &Attempt) -> bool {
-    matches!(attempt.evidence, Evidence::Http(_))
+/// Whether a request of the other era would fare no better.
+fn stops_any_request(attempt: &Attempt) -> bool {
+    match &attempt.evidence {
+        Evidence::Http(http) => matches!(http.status, 401 | 403 | 407 | 408 | 429 | 503),
+        Evidence::Fault(fault) => fault.code == Code::Unreachable,
+        _ => false,
+    }
 }
 
 fn asks_for_modern(attempt: &Attempt) -> bool {

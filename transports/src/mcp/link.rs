@@ -19,6 +19,9 @@ use super::{Ear, Era, inbox::Inbox};
 pub(crate) trait Connect: Send + Sync + 'static {
     type Link: Link;
 
+    /// How long a handshake may take. Calls that overlap would otherwise keep a hung one alive for ever.
+    const HANDSHAKE_LIMIT: Duration = Duration::from_secs(60);
+
     fn connect(&self, scope: &Arc<Scope>) -> impl Future<Output = Result<Self::Link, Fault>> + Send;
 }
 

@@ -99,6 +99,8 @@ impl Channel {
                 Line::Whole(line) => self.take(&line),
                 Line::TooLong(edges) => self.settle(edges.answers(), Attempt::lost(too_large(limit))),
             }
+            // One read can hold thousands of lines, and a child may never stop printing.
+            tokio::task::coop::consume_budget().await;
         }
     }
 

@@ -1,13 +1,22 @@
 //! Statuses, credentials, connections and sessions.
 
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
 use futures_util::future::join_all;
 use serde_json::json;
 use surecall_health_core::{Call, Code, Delivery, Evidence, Token};
 use surecall_testkit::{MockOAuth, MockServer, Script};
 use surecall_transports::{Http, SetupError};
-use tokio::{io::AsyncWriteExt, net::TcpListener};
+use tokio::{
+    io::AsyncWriteExt,
+    net::{TcpListener, TcpStream},
+};
 
 use crate::support::*;
 
@@ -259,4 +268,60 @@ async fn fresh_has_its_own_session_which_ends_when_it_is_dropped() {
     drop(other);
     desk.until(|desk| desk.open_sessions() == 1).await;
     transport.send(echo()).await.result();
+}
+
+#[tokio::test]
+async fn wrong_path_is_named_as_such() {
+    let url = MockServer::help_desk().listen().await.replace("/mcp", "/sse");
+    let attempt = Http::new(&url).unwrap().send(echo()).await;
+    assert_eq!(attempt.ending(), (Delivery::NotSent, Code::HandshakeFailed));
+    assert!(attempt.fault().cause.starts_with("there is no MCP endpoint at this URL (HTTP 404)"));
+}
+
+#[tokio::test]
+async fn rate_limit_on_discovery_is_not_answered_with_another_request() {
+    let desk = MockServer::help_desk().with_revision(MODERN);
+    desk.once("server/discover", Script::http(429));
+    let attempt = over_http(&desk).await.send(modern(echo())).await;
+    assert_eq!((attempt.delivery, attempt.status().status, desk.log().len()), (Delivery::NotSent, 429, 1));
+}
+
+#[tokio::test]
+async fn hung_handshake_is_given_up_even_for_a_caller_that_would_wait_for_ever() {
+    let desk = MockServer::help_desk();
+    desk.once("initialize", Script::hang());
+    let transport = over_http(&desk).await;
+    let listening = tokio::spawn(tower::ServiceExt::oneshot(transport.clone(), Call::listen()));
+    desk.until(|desk| desk.calls("initialize") == 1).await;
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_secs(61)).await;
+    tokio::time::resume();
+    assert_eq!(in_time(listening).await.unwrap().unwrap().ending(), (Delivery::NotSent, Code::Unreachable));
+    transport.send(echo()).await.result();
+}
+
+#[tokio::test]
+async fn connections_are_reused_while_busy_and_replaced_once_idle() {
+    for desk in [MockServer::help_desk(), MockServer::help_desk().with_event_streams()] {
+        let address = desk.listen().await.replace("http://", "").replace("/mcp", "");
+        let relay = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let transport = Http::new(&format!("http://{}/mcp", relay.local_addr().unwrap())).unwrap();
+        let connections = Arc::new(AtomicUsize::new(0));
+        let counted = Arc::clone(&connections);
+        tokio::spawn(async move {
+            while let Ok((mut client, _)) = relay.accept().await {
+                counted.fetch_add(1, SeqCst);
+                let mut server = TcpStream::connect(&address).await.unwrap();
+                tokio::spawn(async move { tokio::io::copy_bidirectional(&mut client, &mut server).await });
+            }
+        });
+        for _ in 0..20 {
+            transport.send(echo()).await.result();
+        }
+        let busy = connections.load(SeqCst);
+        assert!(busy < 10, "{busy} connections");
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        transport.send(create()).await.result();
+        assert_eq!(connections.load(SeqCst), busy + 1);
+    }
 }
