@@ -5,8 +5,8 @@ use std::time::Duration;
 use rmcp::{
     ClientHandler, ClientServiceExt, ErrorData, RoleClient, ServiceExt,
     model::{
-        CallToolRequest, CallToolRequestParams, CallToolResult, ElicitRequestParams, ElicitResult,
-        ElicitationAction, ProgressNotificationParam, ProtocolVersion,
+        CallToolRequest, CallToolRequestParams, CallToolResult, ClientCapabilities, ClientConfig,
+        ElicitRequestParams, ElicitResult, ElicitationAction, ProgressNotificationParam, ProtocolVersion,
     },
     object,
     service::{ClientLifecycleMode, NotificationContext, PeerRequestOptions, RequestContext},
@@ -177,6 +177,12 @@ async fn rmcp_agent_that_heard_a_success_may_repeat_it_and_one_that_cancelled_ge
 struct Handler(mpsc::UnboundedSender<&'static str>);
 
 impl ClientHandler for Handler {
+    fn get_info(&self) -> ClientConfig {
+        let mut hello = ClientConfig::default();
+        hello.capabilities = ClientCapabilities::builder().enable_elicitation().build();
+        hello
+    }
+
     async fn create_elicitation(
         &self,
         _: ElicitRequestParams,

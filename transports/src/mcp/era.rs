@@ -97,7 +97,7 @@ pub(crate) struct Hello {
 
 impl Default for Hello {
     fn default() -> Self {
-        Self { era: None, ..Self::legacy(&Object::new()) }
+        Self { era: None, params: Self::legacy(&Object::new()).params }
     }
 }
 
