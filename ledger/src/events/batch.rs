@@ -8,7 +8,7 @@ use surecall_health_core::{
     event::{Event, Origin, Outcome},
 };
 
-/// Some events, in the order that they were recorded. A small read takes about 20 bytes.
+/// Some events, in the order that they were recorded. A small read takes about 30 bytes.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Batch {
     /// The time of the first event, in microseconds.

@@ -46,9 +46,8 @@ impl Notify {
                 return Err(Error::config("`secret_env` signs a webhook; a `command` takes none"));
             }
             (None, None, Some(command)) => {
-                return Receiver::command(command)
-                    .map(|it| it.in_folder(&config.folder))
-                    .map_err(Error::config);
+                let receiver = Receiver::command(command).map_err(Error::config)?;
+                return Ok(receiver.in_folder(&config.folder).without_variables(config.secret_variables()));
             }
             _ => return Err(Error::config("give exactly one of `webhook`, `webhook_env` and `command`")),
         };

@@ -33,7 +33,7 @@ pub struct Receiver(Kind);
 #[derive(Clone)]
 enum Kind {
     Webhook { url: Url, key: Option<Box<hmac::Key>>, client: OnceLock<Client> },
-    Command { program: PathBuf, arguments: Vec<String>, folder: Option<PathBuf> },
+    Command { program: PathBuf, arguments: Vec<String>, folder: Option<PathBuf>, hidden: Vec<String> },
 }
 
 /// Why a [`Receiver`] cannot be made. The text never quotes the URL, which is often a secret itself.
@@ -98,7 +98,12 @@ impl Receiver {
     pub fn command(command: impl IntoIterator<Item = impl Into<String>>) -> Result<Self, ReceiverError> {
         let mut words = command.into_iter().map(Into::into);
         let program = words.next().filter(|program| !program.is_empty()).ok_or(ReceiverError::Command)?;
-        Ok(Self(Kind::Command { program: program.into(), arguments: words.collect(), folder: None }))
+        Ok(Self(Kind::Command {
+            program: program.into(),
+            arguments: words.collect(),
+            folder: None,
+            hidden: Vec::new(),
+        }))
     }
 
     /// Makes the relative paths of a command start at `start`.
@@ -109,6 +114,15 @@ impl Receiver {
             if program.components().count() > 1 {
                 *program = start.join(&program);
             }
+        }
+        self
+    }
+
+    /// Keeps these environment variables from a command.
+    #[must_use]
+    pub fn without_variables(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        if let Kind::Command { hidden, .. } = &mut self.0 {
+            hidden.extend(names.into_iter().map(Into::into));
         }
         self
     }
@@ -136,10 +150,13 @@ impl Receiver {
                 };
                 post(client, url, key.as_deref(), notice).await
             }
-            Kind::Command { program, arguments, folder } => {
+            Kind::Command { program, arguments, folder, hidden } => {
                 let mut command = Command::new(program);
                 if let Some(folder) = folder {
                     command.current_dir(folder);
+                }
+                for name in hidden {
+                    command.env_remove(name);
                 }
                 run(command.args(arguments), notice).await
             }
