@@ -12,6 +12,7 @@ use std::{
 use arc_swap::ArcSwapOption;
 use surecall_health_core::{Code, Delivery, EffectClass, Layer, Reply, Status, Verdict, text};
 use tokio::{sync::Mutex, time::Instant};
+use tower::Layer as _;
 
 use crate::{
     Catalog,
@@ -101,7 +102,8 @@ impl Router {
             return last.listing.clone();
         }
         let began = Instant::now();
-        let listing = match Catalog::fetch(&session.requests(), session.server.max_message_size).await {
+        let requests = Stack::new(session.server.watch.listing_breaker().layer(session.requests()));
+        let listing = match Catalog::fetch(&requests, session.server.max_message_size).await {
             Ok(catalog) => Ok(self.install(session, catalog.into()).await),
             Err(failure) => Err(failure),
         };

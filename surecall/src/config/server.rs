@@ -13,8 +13,8 @@ use super::{
 use crate::{Builder, Error, RetryPolicy};
 
 /// The keys of a server that can change while its session stays open.
-pub(super) const POLICY_KEYS: [&str; 7] =
-    ["timeout", "max_time", "retry", "repeat_window", "trust_annotations", "results", "tools"];
+pub(super) const POLICY_KEYS: [&str; 8] =
+    ["timeout", "max_time", "retry", "repeat_window", "wait", "trust_annotations", "results", "tools"];
 
 /// One server.
 #[derive(Default, Deserialize)]
@@ -51,6 +51,8 @@ pub(super) struct Server {
     pub(super) retry: Retry,
     /// How long a success that nobody heard, or a failure with an effect, holds its repeats. The default is "1h".
     pub(super) repeat_window: Option<Span>,
+    /// How long a call that waits for approval, here or at a gateway, is held. By default it is not.
+    pub(super) wait: Option<Span>,
     /// Whether the tools' own hints are believed. The default is true.
     pub(super) trust_annotations: Option<bool>,
     /// Rules for trouble that any tool reports inside a successful result.
@@ -138,6 +140,7 @@ impl Server {
         builder = set(builder, self.timeout.map(|span| span.0), Builder::timeout);
         builder = set(builder, self.max_time.map(|span| span.0), Builder::max_time);
         builder = set(builder, self.repeat_window.map(|span| span.0), Builder::repeat_window);
+        builder = set(builder, self.wait.map(|span| span.0), Builder::wait);
         for rule in &self.results {
             builder = builder.result_rule(rule.build()?);
         }
