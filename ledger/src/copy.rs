@@ -6,10 +6,10 @@ mod tests;
 use std::{path::Path, sync::Arc};
 
 use crate::{
-    StateKey, approvals, credentials,
+    StateKey, credentials,
     error::{LedgerError, Result},
-    events,
     postgres::Database,
+    schema,
     sql::{Access, Param, Row, Tx, Value},
     sqlite::Folder,
     store::{Place, Store},
@@ -47,8 +47,7 @@ pub fn copy(folder: &Path, url: &str, key: Option<StateKey>) -> Result<Vec<Copie
         return Err(LedgerError::Setting("a process is using the state to be copied; stop it first"));
     }
 
-    let tables = || ["operations"].iter().chain(events::TABLES).chain(approvals::TABLES);
-    for table in tables().chain(&["credentials"]) {
+    for table in schema::tables().chain(["credentials"]) {
         if to.one(&format!("SELECT 1 FROM {table} LIMIT 1"), &[], |_| Ok(()))?.is_some() {
             return Err(LedgerError::Setting(
                 "the Postgres state already holds records; copy into an empty database, or name another \
@@ -62,7 +61,7 @@ pub fn copy(folder: &Path, url: &str, key: Option<StateKey>) -> Result<Vec<Copie
         credentials::rows::put(&mut to, name, &database.key()?.seal(name, secret)?)?;
     }
     let mut copied = vec![Copied { table: "credentials", rows: secrets.len() as u64 }];
-    for table in tables() {
+    for table in schema::tables() {
         copied.push(Copied { table, rows: copy_table(table, &mut from, &mut to)? });
     }
     // The digests that were copied mean something only under the key that made them.

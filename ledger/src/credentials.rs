@@ -19,6 +19,8 @@ impl Ledger {
             Place::Folder(folder) => Box::new(folder.credentials()),
             #[cfg(feature = "postgres")]
             Place::Postgres(database) => Box::new(rows::Rows::new(self, database)),
+            #[cfg(feature = "simulation")]
+            Place::Simulated(process) => Box::new(crate::simulation::Vault(process.clone())),
             Place::Nowhere(error) => return Err(error.clone()),
         })
     }

@@ -15,6 +15,7 @@ use std::{
 
 use parking_lot::Mutex;
 use surecall_health_core::Timestamp;
+use tokio::runtime::Handle;
 
 use crate::{
     error::{LedgerError, Result},
@@ -45,21 +46,26 @@ impl Worker {
                 Err(RecvTimeoutError::Timeout) => None,
                 Err(RecvTimeoutError::Disconnected) => return,
             };
-            if let Err(error) = self.run(first.into_iter().chain(jobs.try_iter()).take(group_size)) {
-                // These have waited through the same outage, and need not each wait it out again.
-                let waiting: Vec<_> = jobs.try_iter().collect();
-                self.owed.extend(waiting.into_iter().filter_map(|job| job.finish(Err(error.clone()))));
-            }
+            let group = first.into_iter().chain(jobs.try_iter()).take(group_size);
+            let _ = self.run(group, jobs.try_iter());
         }
     }
 
-    /// Runs what is owed and then `jobs`, and tells each how it ended.
-    fn run(&mut self, jobs: impl IntoIterator<Item = Box<dyn Job>>) -> Result<()> {
+    /// Runs what is owed and then `jobs`, and tells each how it ended. If they all fail, so do those
+    /// `waiting`, which have sat through the same outage and need not each wait it out again.
+    fn run(
+        &mut self,
+        jobs: impl IntoIterator<Item = Box<dyn Job>>,
+        waiting: impl IntoIterator<Item = Box<dyn Job>>,
+    ) -> Result<()> {
         let mut group = mem::take(&mut self.owed);
         group.extend(jobs);
         let (outcomes, result) = match self.commit(&mut group) {
             Ok(outcomes) => (outcomes, Ok(())),
-            Err(error) => (vec![Err(error.clone()); group.len()], Err(error)),
+            Err(error) => {
+                group.extend(waiting);
+                (vec![Err(error.clone()); group.len()], Err(error))
+            }
         };
         self.owed.extend(group.into_iter().zip(outcomes).filter_map(|(job, outcome)| job.finish(outcome)));
         result
@@ -96,7 +102,7 @@ impl Worker {
 /// Takes jobs for one [`Worker`].
 pub(crate) enum Lane {
     /// Runs each job as it is handed in.
-    Inline(Mutex<Worker>),
+    Inline(Arc<Mutex<Worker>>),
     /// Runs them on a thread, which starts with the first job.
     Threaded { idle: Mutex<Option<Worker>>, group_size: usize, thread: OnceLock<Result<Thread>> },
 }
@@ -108,7 +114,7 @@ pub(crate) struct Thread {
 
 impl Lane {
     pub(crate) fn inline(worker: Worker) -> Self {
-        Self::Inline(Mutex::new(worker))
+        Self::Inline(Arc::new(Mutex::new(worker)))
     }
 
     pub(crate) fn threaded(worker: Worker, group_size: usize) -> Self {
@@ -122,7 +128,7 @@ impl Lane {
 
     pub(crate) fn submit(&self, job: Box<dyn Job>) {
         match self {
-            Self::Inline(worker) => drop(worker.lock().run([job])),
+            Self::Inline(worker) => run_inline(worker, Some(job)),
             Self::Threaded { idle, group_size, thread } => {
                 match thread.get_or_init(|| Thread::start(idle.lock().take(), *group_size)) {
                     // A job that is dropped tells its caller that the worker has stopped.
@@ -131,6 +137,26 @@ impl Lane {
                 }
             }
         }
+    }
+}
+
+/// With no thread to come back to what is owed, that falls to a task on tokio's clock.
+fn run_inline(shared: &Arc<Mutex<Worker>>, job: Option<Box<dyn Job>>) {
+    let mut worker = shared.lock();
+    // An earlier debt has its task already, unless this is that task.
+    let is_covered = job.is_some() && !worker.owed.is_empty();
+    if let Err(LedgerError::Stopped) = worker.run(job, None) {
+        worker.owed.clear();
+    }
+    if !is_covered
+        && !worker.owed.is_empty()
+        && let Ok(runtime) = Handle::try_current()
+    {
+        let shared = Arc::downgrade(shared);
+        runtime.spawn(async move {
+            tokio::time::sleep(RETRY).await;
+            shared.upgrade().inspect(|shared| run_inline(shared, None));
+        });
     }
 }
 

@@ -39,9 +39,7 @@ impl Ledger {
     /// It keeps 100,000 events at most. It starts no thread, and its clock
     /// follows tokio's when a test advances that.
     pub fn memory() -> Self {
-        let store = Arc::new(Store::new(Place::Memory(Default::default())));
-        let journal = Lane::inline(Worker::new(&store, None));
-        let ledger = Self::new(store, journal, None);
+        let ledger = Self::inline(Place::Memory(Default::default()));
         ledger.retain(Retention { max_events: 100_000, ..Retention::default() });
         ledger
     }
@@ -73,6 +71,12 @@ impl Ledger {
     #[cfg(feature = "postgres")]
     pub fn postgres(url: &str, key: Option<crate::StateKey>) -> Self {
         Self::threaded(Store::new(Place::postgres(url, key)), None)
+    }
+
+    pub(crate) fn inline(place: Place) -> Self {
+        let store = Arc::new(Store::new(place));
+        let journal = Lane::inline(Worker::new(&store, None));
+        Self::new(store, journal, None)
     }
 
     fn threaded(store: Store, connection: Option<Box<dyn Connection>>) -> Self {

@@ -28,6 +28,8 @@ mod ledger;
 mod postgres;
 mod retention;
 mod schema;
+#[cfg(feature = "simulation")]
+pub mod simulation;
 mod sql;
 mod sqlite;
 mod store;

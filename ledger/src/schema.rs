@@ -28,6 +28,12 @@ CREATE TABLE credential_locks (name TEXT PRIMARY KEY, owner TEXT NOT NULL, ticke
 CREATE TABLE leases (owner TEXT PRIMARY KEY, renewed_at BIGINT NOT NULL);
 ";
 
+/// The tables that hold records on every store.
+#[cfg(any(feature = "postgres", feature = "simulation"))]
+pub(crate) fn tables() -> impl Iterator<Item = &'static str> {
+    ["operations"].iter().chain(events::TABLES).chain(approvals::TABLES).copied()
+}
+
 /// The one table that every release can read. It has one row.
 const HEADER: &str = "CREATE TABLE surecall_state (format BIGINT NOT NULL, digest_key BYTEA NOT NULL)";
 

@@ -26,6 +26,8 @@ pub(crate) enum Place {
     Folder(Arc<Folder>),
     #[cfg(feature = "postgres")]
     Postgres(Arc<Database>),
+    #[cfg(feature = "simulation")]
+    Simulated(Arc<crate::simulation::Process>),
     /// Named by a setting that cannot work.
     Nowhere(LedgerError),
 }
@@ -76,6 +78,8 @@ impl Store {
             Place::Folder(folder) => Box::new(Sqlite::open(folder)?),
             #[cfg(feature = "postgres")]
             Place::Postgres(database) => Box::new(Postgres::connect(database)?),
+            #[cfg(feature = "simulation")]
+            Place::Simulated(process) => Box::new(crate::simulation::Link::new(process)),
             Place::Nowhere(error) => return Err(error.clone()),
         };
         let key = schema::prepare(&mut *connection, &self.me, schema::MIGRATIONS)?;
