@@ -1,6 +1,6 @@
 //! `surecall login` and `surecall logout`.
 
-use std::{error::Error, io::Write, time::Duration};
+use std::{io::Write, time::Duration};
 
 use serde_json::json;
 use surecall::{
@@ -174,14 +174,11 @@ fn say(prompt: &str) {
 }
 
 fn failure(error: AuthError) -> Failure {
-    let detail = match &error {
-        AuthError::Settings(_) => return Failure::usage(error),
-        AuthError::Refused(refusal) => refusal.description().map(str::to_owned),
-        AuthError::Store(_) => None,
-        _ => std::iter::successors(error.source(), |cause| (*cause).source()).last().map(ToString::to_string),
-    };
-    match detail {
-        Some(detail) => Failure::failed(format!("{error}: {detail}")),
-        None => Failure::failed(error),
+    match &error {
+        AuthError::Settings(_) => Failure::usage(error),
+        AuthError::Refused(refusal) => Failure::failed(
+            refusal.description().map_or(error.to_string(), |said| format!("{error}: {said}")),
+        ),
+        _ => Failure::failed(error),
     }
 }

@@ -1,20 +1,16 @@
 //! The handle that calls take their tokens from.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc};
 
+use jiff::{SignedDuration, Timestamp};
 use surecall_health_core::{Code, Token};
-use tokio::time::{Instant, timeout};
+
 use url::Url;
 
-use crate::{
-    CredentialStore, Denial, Error, OAuth,
-    denial::Remedy,
-    keeper::{Keeper, LONG_WAIT},
-    reach::require_secure,
-};
+use crate::{CredentialStore, Denial, Error, OAuth, denial::Remedy, keeper::Keeper, reach::require_secure};
 
 /// A token that is rejected later than this after its refresh may simply have been revoked.
-const FRESH_FOR: Duration = Duration::from_secs(30);
+const FRESH_FOR: SignedDuration = SignedDuration::from_secs(30);
 
 /// The credentials for one server. Clones share them, and one refresh serves all.
 ///
@@ -39,7 +35,8 @@ pub(crate) enum Source {
 pub struct Lease {
     token: Option<Token>,
     grant: u64,
-    renewed_at: Option<Instant>,
+    /// When the token was issued, if this call waited for it.
+    renewed_at: Option<Timestamp>,
 }
 
 impl Lease {
@@ -47,8 +44,12 @@ impl Lease {
         Self { token, grant, renewed_at: None }
     }
 
-    pub(crate) fn fresh(self) -> Self {
-        Self { renewed_at: Some(Instant::now()), ..self }
+    pub(crate) fn renewed_at(self, renewed_at: Option<Timestamp>) -> Self {
+        Self { renewed_at, ..self }
+    }
+
+    fn is_fresh(&self) -> bool {
+        self.renewed_at.is_some_and(|at| Timestamp::now().duration_since(at) <= FRESH_FOR)
     }
 
     /// The token. There is none before a sign-in, which the server may never ask for.
@@ -93,9 +94,7 @@ impl Credentials {
     /// this future is dropped. A token that was itself just refreshed is not replaced.
     pub async fn renew(&self, rejected: &Lease) -> Result<Lease, Denial> {
         match &self.0 {
-            Source::OAuth(keeper) if rejected.renewed_at.is_none_or(|at| at.elapsed() > FRESH_FOR) => {
-                keeper.renew(rejected.grant).await
-            }
+            Source::OAuth(keeper) if !rejected.is_fresh() => keeper.renew(rejected.grant).await,
             _ => Err(self.give_up(rejected).await),
         }
     }
@@ -106,7 +105,7 @@ impl Credentials {
             return Remedy::ReplaceToken.for_token(Code::InvalidToken, "the server rejects the token");
         };
         let problem = "the server rejects even a new token";
-        if rejected.renewed_at.is_some_and(|at| at.elapsed() <= FRESH_FOR) {
+        if rejected.is_fresh() {
             keeper.distrust(rejected.grant, problem).await;
         }
         keeper.unless_signing_in(keeper.remedy.for_token(Code::InvalidToken, problem)).await
@@ -119,13 +118,22 @@ impl Credentials {
         keeper.unless_signing_in(keeper.remedy.for_scope(scope)).await
     }
 
+    /// Adds to the cause of a redirect what to do if it was for a sign-in. Nothing is refreshed.
+    pub fn redirected(&self, cause: &str) -> Denial {
+        match &self.0 {
+            Source::Fixed(_) => Remedy::ReplaceToken.for_token(Code::Redirected, cause),
+            Source::OAuth(keeper) => keeper.remedy.for_token(Code::Redirected, cause),
+        }
+    }
+
     /// Waits until a refresh under way is finished and saved. Call it before the process ends.
     ///
     /// An error means that a new token is in memory only.
     pub async fn settle(&self) -> Result<(), Error> {
-        let Source::OAuth(keeper) = &self.0 else { return Ok(()) };
-        let flushed = timeout(LONG_WAIT, keeper.in_turn(async |mut turn| turn.flush().await)).await;
-        Ok(flushed.map_err(|_| Error::unavailable("the refresh is still under way"))??)
+        match &self.0 {
+            Source::Fixed(_) => Ok(()),
+            Source::OAuth(keeper) => keeper.settle().await,
+        }
     }
 }
 

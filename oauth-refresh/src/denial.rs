@@ -91,10 +91,12 @@ impl Remedy {
     }
 
     pub(crate) fn for_token(&self, code: Code, problem: &str) -> Denial {
+        let problem =
+            if code == Code::Redirected { format!("{problem}; if so,") } else { format!("{problem};") };
         let cause = match self {
-            Self::Login(command) => format!("{problem}; sign in with `{command}`"),
-            Self::FixClient => format!("{problem}; check the client's credentials"),
-            Self::ReplaceToken => format!("{problem}; check the configured bearer token"),
+            Self::Login(command) => format!("{problem} sign in with `{command}`"),
+            Self::FixClient => format!("{problem} check the client's credentials"),
+            Self::ReplaceToken => format!("{problem} check the configured bearer token"),
         };
         Denial::new(code, cause)
     }

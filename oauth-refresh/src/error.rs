@@ -34,7 +34,7 @@ pub enum Error {
     #[error("another sign-in to this server is under way; finish or end that one first")]
     SignInUnderWay,
     /// The redirect's port could not be opened.
-    #[error("cannot listen for the redirect; free the port of `redirect_url`, or choose another")]
+    #[error("cannot listen for the redirect ({0}); free the port of `redirect_url`, or choose another")]
     Listen(#[source] std::io::Error),
     /// The credential store failed.
     #[error("the credentials cannot be read or saved: {0}")]

@@ -22,6 +22,7 @@ pub(crate) struct Grant {
     pub(crate) id: u64,
     pub(crate) access: Option<AccessToken>,
     pub(crate) refresh: Option<RefreshToken>,
+    pub(crate) issued_at: Option<Timestamp>,
     pub(crate) renew_at: Option<Timestamp>,
     pub(crate) expires_at: Option<Timestamp>,
     /// The scopes that were asked for.
@@ -69,6 +70,7 @@ impl Grant {
             id: fastrand::u64(1..),
             access: Some(reply.access_token().clone()),
             refresh: reply.refresh_token().cloned().or(self.refresh),
+            issued_at: Some(now),
             renew_at: life.and_then(|life| after((life - MARGIN.min(life / 4)).max(SHORTEST_USE))),
             expires_at: life.and_then(after),
             scope: scope.or(self.scope),

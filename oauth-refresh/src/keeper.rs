@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc, Once, Weak,
-        atomic::{AtomicI64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -18,7 +18,7 @@ use tokio::{
 use url::Url;
 
 use crate::{
-    CredentialStore, Denial, Flow, Lease, OAuth,
+    CredentialStore, Denial, Error, Flow, Lease, OAuth,
     denial::Remedy,
     grant::Grant,
     turn::{OUTAGE_PAUSE, State, Turn},
@@ -30,7 +30,7 @@ const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a call that could go ahead waits for the store, or for an early refresh.
 const SHORT_WAIT: Duration = Duration::from_secs(2);
 /// How long anything waits for a refresh, which carries on regardless.
-pub(crate) const LONG_WAIT: Duration = Duration::from_secs(45);
+const LONG_WAIT: Duration = Duration::from_secs(45);
 /// How long after a missing scope each call looks for the sign-in that grants it.
 const ALERT_SECONDS: i64 = 600;
 
@@ -39,6 +39,8 @@ pub(crate) struct Keeper {
     pub(crate) settings: OAuth,
     pub(crate) vault: Vault,
     pub(crate) remedy: Remedy,
+    /// Whether a renewal is under way, or its result is not saved yet.
+    pub(crate) is_unsettled: AtomicBool,
     /// Empty until the store was first asked.
     held: ArcSwapOption<Held>,
     state: Arc<Mutex<State>>,
@@ -69,6 +71,7 @@ impl Keeper {
             remedy: Remedy::of(&server, &settings),
             server,
             settings,
+            is_unsettled: AtomicBool::new(false),
             held: ArcSwapOption::empty(),
             state: Arc::default(),
             alert_until: AtomicI64::new(0),
@@ -105,12 +108,27 @@ impl Keeper {
 
     /// A token newer than that of the grant `spent`.
     pub(crate) async fn renew(self: &Arc<Self>, spent: u64) -> Result<Lease, Denial> {
-        let renewal = self.in_turn(async move |mut turn| turn.renew(spent).await);
+        let renewal = self.in_turn(|mut turn| {
+            self.is_unsettled.store(true, Relaxed);
+            async move { turn.renew(spent).await }
+        });
         match timeout(LONG_WAIT, renewal).await {
-            Ok(Ok(())) => Ok(self.held().lease().fresh()),
+            Ok(Ok(())) => {
+                let held = self.held();
+                Ok(held.lease().renewed_at(held.grant.issued_at))
+            }
             Ok(Err(denial)) => Err(self.unless_signing_in(denial).await),
             Err(_) => Err(Denial::outage("the refresh is still under way", OUTAGE_PAUSE)),
         }
+    }
+
+    pub(crate) async fn settle(self: &Arc<Self>) -> Result<(), Error> {
+        // Otherwise a store that hangs would hold up an exit that has nothing to lose.
+        if !self.is_unsettled.load(Relaxed) {
+            return Ok(());
+        }
+        let flushed = timeout(LONG_WAIT, self.in_turn(async |mut turn| turn.flush().await)).await;
+        Ok(flushed.map_err(|_| Error::unavailable("the refresh is still under way"))??)
     }
 
     /// Stops refreshes for a while, since the token of the new grant `rejected` did no better.

@@ -11,6 +11,7 @@ use std::{
 use http::{HeaderMap, Method, Response, StatusCode, header};
 use parking_lot::Mutex;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use surecall_health_core::text::one_line;
 use url::{Host, Origin, Url};
 
 use crate::{
@@ -148,8 +149,12 @@ fn location(response: &reqwest::Response) -> Option<Url> {
     response.url().join(location.to_str().ok()?).ok()
 }
 
+/// Names the innermost cause too, such as a certificate that is not trusted.
 fn failed(problem: String, error: reqwest::Error) -> Error {
-    Error::Unavailable { problem, retry_after: None, source: Some(error.without_url()) }
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| (*cause).source());
+    let problem = format!("{problem} ({})", one_line(&causes.last().unwrap_or(&error).to_string()));
+    Error::Unavailable { problem, retry_after: None, source: Some(error) }
 }
 
 /// Looks each name up once, so that the address that was checked is the one that is connected to.

@@ -1,6 +1,9 @@
 //! Changes to a grant, one at a time: lock, read again, refresh, save, and only then use.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use surecall_health_core::Code;
@@ -30,7 +33,7 @@ pub(crate) struct State {
 struct Unsaved {
     replaces: u64,
     /// Kept, so that no other process sends the spent refresh token that is still in the store.
-    _lock: Option<StoreLock>,
+    lock: Option<StoreLock>,
 }
 
 /// The right, within this process, to change a grant.
@@ -47,6 +50,8 @@ impl Turn {
     /// Brings the store and this process into agreement, on whichever is newer.
     pub(crate) async fn sync(&mut self) -> Result<(), StoreError> {
         let keeper = &self.keeper;
+        let needs_lock = self.state.unsaved.as_ref().is_some_and(|unsaved| unsaved.lock.is_none());
+        let _lock = if needs_lock { Some(keeper.vault.lock().await?) } else { None };
         let stored = keeper.vault.load().await?.unwrap_or_else(|| Grant::first(&keeper.settings));
         match &self.state.unsaved {
             Some(unsaved) if unsaved.replaces == stored.id => keeper.vault.save(&keeper.grant()).await?,
@@ -178,7 +183,7 @@ impl Turn {
         if let Err(error) = saved {
             tracing::warn!(%error, "the credentials are in memory only, until the store works again");
             let replaces = self.keeper.grant().id;
-            self.state.unsaved.get_or_insert(Unsaved { replaces, _lock: lock });
+            self.state.unsaved.get_or_insert(Unsaved { replaces, lock });
         }
         self.keeper.hold(grant);
     }
@@ -193,6 +198,12 @@ impl Turn {
         let denial = Denial::outage(error, wait);
         self.state.outage = Some((Instant::now() + wait, denial.clone()));
         denial
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        self.keeper.is_unsettled.store(self.state.unsaved.is_some(), Relaxed);
     }
 }
 

@@ -95,12 +95,19 @@ impl Surecall {
 impl Auth {
     pub(crate) fn build(self, name: &str, endpoint: &Endpoint, ledger: &Ledger) -> Result<Authorizer, Error> {
         let Self { source, login_name, login_config } = self;
-        let oauth = |url, mut settings: OAuth| {
+        let headers = endpoint.headers();
+        let has_own_token = headers.contains_key(http::header::AUTHORIZATION);
+        let oauth = |url, settings: OAuth| {
+            let mut settings = settings.server_headers(headers);
             settings = login_name.into_iter().fold(settings, OAuth::login_name);
             settings = login_config.into_iter().fold(settings, OAuth::login_config);
             Credentials::oauth(url, settings, Arc::new(ledger.clone()))
         };
         let credentials = match (source, endpoint.url().map(|url| url.trim().parse())) {
+            (Source::Stored, _) if has_own_token => return Ok(Authorizer(None)),
+            _ if has_own_token => {
+                Err(AuthError::Settings("give it a token or an Authorization header, not both".into()))
+            }
             (Source::Given(credentials), _) => Ok(credentials),
             // The transport says what is wrong with a URL.
             (Source::Stored, None) | (_, Some(Err(_))) => return Ok(Authorizer(None)),

@@ -90,7 +90,10 @@ impl<S: Inner> Shared<S> {
             Some(Ok(lease)) => lease,
             Some(Err(denial)) => return Verdict::from(denial).into(),
             None => {
-                return Reply::not_sent(Code::Cancelled, "the caller cancelled while the token was refreshed");
+                return Reply::not_sent(
+                    Code::Cancelled,
+                    "the caller cancelled while the token was refreshed",
+                );
             }
         };
         let reply = send(&mut inner, with_token(&call, &lease)).await;
@@ -118,10 +121,12 @@ impl<S: Inner> Shared<S> {
     }
 
     async fn name_the_fix(&self, reply: Reply) -> Reply {
-        if reply.verdict.code != Some(Code::InsufficientScope) {
-            return reply;
-        }
-        let denial = self.credentials.lacking(reply.verdict.required_scope.as_deref()).await;
+        let Verdict { code, cause, required_scope, .. } = &reply.verdict;
+        let denial = match code {
+            Some(Code::InsufficientScope) => self.credentials.lacking(required_scope.as_deref()).await,
+            Some(Code::Redirected) => self.credentials.redirected(cause.as_deref().unwrap_or_default()),
+            _ => return reply,
+        };
         explained(reply, denial)
     }
 }
@@ -172,7 +177,10 @@ impl<S: Inner> Future for Refreshing<S> {
             let (shared, call, lease) = context.expect("the future is not polled after it is ready");
             let reply =
                 answer.unwrap_or_else(|error| Judge::default().judge(broke(error.into()), call.class()));
-            if !matches!(reply.verdict.code, Some(Code::InvalidToken | Code::InsufficientScope)) {
+            if !matches!(
+                reply.verdict.code,
+                Some(Code::InvalidToken | Code::InsufficientScope | Code::Redirected)
+            ) {
                 return Poll::Ready(Ok(reply));
             }
             state.set(State::Slow { rest: Box::pin(shared.recover(call, lease, reply)) });

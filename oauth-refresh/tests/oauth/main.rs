@@ -31,6 +31,7 @@ struct Store {
     /// How many more saves work, if they are limited.
     saves_left: Mutex<Option<usize>>,
     is_unreadable: Mutex<bool>,
+    hangs: Mutex<bool>,
     loads: AtomicUsize,
 }
 
@@ -62,6 +63,9 @@ impl Store {
 impl CredentialStore for Store {
     fn load<'a>(&'a self, key: &'a str) -> StoreFuture<'a, Option<SecretString>> {
         self.loads.fetch_add(1, SeqCst);
+        if *self.hangs.lock() {
+            return Box::pin(std::future::pending());
+        }
         if *self.is_unreadable.lock() {
             return Box::pin(async { Err(StoreError::new("the disk is gone")) });
         }

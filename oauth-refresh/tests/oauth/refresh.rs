@@ -188,6 +188,34 @@ async fn a_broken_store_leaves_a_token_in_use_and_its_refresh_token_unspent() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_store_that_hangs_holds_up_one_call_briefly_and_no_exit() {
+    let store = Store::new();
+    *store.hangs.lock() = true;
+    let credentials = store.process(SERVER, &OAuth::new().access_token("first"));
+    let started = tokio::time::Instant::now();
+
+    assert_eq!(secret(&credentials.lease().await.unwrap()), Some("first"));
+    assert!(credentials.ready().is_some());
+    credentials.settle().await.unwrap();
+
+    assert_eq!(started.elapsed(), Duration::from_secs(2));
+}
+
+#[tokio::test]
+async fn an_old_token_from_the_store_is_not_taken_for_a_rejected_new_one() {
+    let (oauth, store, settings) = signed_in().await;
+    let stale = store.process(SERVER, &settings).lease().await.unwrap();
+    meet_401(&store.process(SERVER, &settings)).await.unwrap();
+    store.age(&["/issued_at"]).await;
+    let late = store.process(SERVER, &settings);
+
+    late.give_up(&late.renew(&stale).await.unwrap()).await;
+
+    meet_401(&late).await.unwrap();
+    assert_eq!(oauth.refreshes(), 2);
+}
+
 #[tokio::test]
 async fn a_rotated_token_that_cannot_be_saved_is_used_and_saved_later() {
     let (oauth, store, settings) = signed_in().await;
