@@ -1,0 +1,143 @@
+//! The queue of lines for a client, and the receipts that are signed once a line is written.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use surecall::{
+    Json, Object,
+    health::{Answer, Message, Receipt},
+};
+use tokio::{sync::mpsc, time::Instant};
+
+/// Past this many unread bytes, notifications are dropped and a front takes no more requests.
+const BACKLOG: usize = 8 << 20;
+/// Many clients stop waiting after a minute and tell nobody, so a later answer does not count as heard.
+const CLIENT_PATIENCE: Duration = Duration::from_secs(50);
+
+/// One line for the client.
+pub(super) struct Parcel {
+    /// Without its line end. It is empty for a request that was cancelled, and so ends unanswered.
+    pub(super) line: String,
+    pub(super) role: Role,
+    pub(super) receipts: Receipts,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    /// A notification or a request.
+    Aside,
+    /// The last word on what the client sent, with the code of its error if it is one.
+    Answer(Option<i64>),
+}
+
+/// The successes that a line tells of, each with the time at which the client asked.
+#[derive(Default)]
+pub(super) struct Receipts(Vec<(Receipt, Instant)>);
+
+impl Receipts {
+    /// Call this once the line is written, and before the client's next request is taken.
+    pub(super) fn sign(self) {
+        for (receipt, _) in self.0.into_iter().filter(|(_, asked)| asked.elapsed() <= CLIENT_PATIENCE) {
+            receipt.heard();
+        }
+    }
+
+    pub(super) fn append(&mut self, mut other: Self) {
+        self.0.append(&mut other.0);
+    }
+}
+
+impl Parcel {
+    pub(super) fn answer(id: Json, answer: Answer) -> Self {
+        let role = Role::Answer(answer.as_ref().err().and_then(|error| error.code()));
+        Self { line: Message::Response { id, answer }.to_line(), role, receipts: Receipts::default() }
+    }
+
+    pub(super) fn unanswered() -> Self {
+        Self { line: String::new(), role: Role::Answer(None), receipts: Receipts::default() }
+    }
+
+    pub(super) fn with_receipt(mut self, receipt: Option<Receipt>, asked: Instant) -> Self {
+        self.receipts.0.extend(receipt.map(|receipt| (receipt, asked)));
+        self
+    }
+
+    /// The answers to a batch, as one.
+    pub(super) fn batch(answers: impl IntoIterator<Item = Self>) -> Self {
+        let mut batch = Self::unanswered();
+        for answer in answers.into_iter().filter(|answer| !answer.line.is_empty()) {
+            batch.line.extend([if batch.line.is_empty() { "[" } else { "," }, &answer.line]);
+            batch.receipts.append(answer.receipts);
+        }
+        if !batch.line.is_empty() {
+            batch.line.push(']');
+        }
+        batch
+    }
+}
+
+/// Takes what a client must hear. It never blocks.
+#[derive(Clone)]
+pub(super) struct Outlet {
+    queue: mpsc::UnboundedSender<Parcel>,
+    backlog: Arc<AtomicUsize>,
+}
+
+/// The front's end of an [`Outlet`].
+pub(super) struct Drain {
+    queue: mpsc::UnboundedReceiver<Parcel>,
+    backlog: Arc<AtomicUsize>,
+}
+
+pub(super) fn outlet() -> (Outlet, Drain) {
+    let ((sender, receiver), backlog) = (mpsc::unbounded_channel(), Arc::<AtomicUsize>::default());
+    (Outlet { queue: sender, backlog: backlog.clone() }, Drain { queue: receiver, backlog })
+}
+
+impl Outlet {
+    /// Queues a line. If the client has gone, the receipts go unsigned.
+    pub(super) fn send(&self, parcel: Parcel) {
+        self.backlog.fetch_add(parcel.line.len(), Relaxed);
+        _ = self.queue.send(parcel);
+    }
+
+    /// Queues a notification, or with an `id` a request, unless the client is too far behind.
+    pub(super) fn tell(&self, id: Option<&Json>, method: &str, params: &Object) -> bool {
+        let has_room = !self.is_full();
+        if has_room {
+            let line = Message::request_line(id, method, params);
+            self.send(Parcel { line, role: Role::Aside, receipts: Receipts::default() });
+        }
+        has_room
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.backlog.load(Relaxed) > BACKLOG
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.queue.is_closed()
+    }
+}
+
+impl Drain {
+    pub(super) async fn next(&mut self) -> Option<Parcel> {
+        let parcel = self.queue.recv().await;
+        self.taken(parcel)
+    }
+
+    /// The next line, if there is one already.
+    pub(super) fn try_next(&mut self) -> Option<Parcel> {
+        let parcel = self.queue.try_recv().ok();
+        self.taken(parcel)
+    }
+
+    fn taken(&self, parcel: Option<Parcel>) -> Option<Parcel> {
+        parcel.inspect(|parcel| _ = self.backlog.fetch_sub(parcel.line.len(), Relaxed))
+    }
+}

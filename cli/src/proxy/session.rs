@@ -1,0 +1,228 @@
+//! One client's conversation with one server, whichever front it comes by.
+
+use std::{collections::HashMap, sync::Arc};
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use surecall::{
+    Call, Code, Json, Object,
+    health::{Frame, InvalidMessage, Message, RpcError, Signals},
+};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::task::TaskTracker;
+
+use super::{
+    dialect::{self, CANCELLED},
+    exchange::Exchange,
+    greeting::Greeting,
+    outlet::{Outlet, Parcel},
+    questions::Questions,
+    relay::Relay,
+    rounds::Parking,
+    streams::Listener,
+    tasks::Tasks,
+    upstream::{Link, Upstream},
+};
+
+/// The most messages in one batch.
+const BATCH: usize = 1024;
+
+pub(super) struct Session {
+    /// Takes the messages that belong to no request.
+    pub(super) home: Outlet,
+    pub(super) greeting: Greeting,
+    pub(super) listener: Listener,
+    pub(super) questions: Questions,
+    pub(super) parking: Parking,
+    pub(super) tasks: Tasks,
+    link: Mutex<Arc<Link>>,
+    open: Mutex<Open>,
+    load: Load,
+}
+
+/// The work in flight on a front, in all its sessions.
+#[derive(Clone)]
+pub(super) struct Load {
+    pub(super) places: Arc<Semaphore>,
+    pub(super) work: TaskTracker,
+}
+
+/// The requests that have no answer yet. A client may use an id twice, so the keys are our own.
+#[derive(Default)]
+struct Open {
+    requests: HashMap<u64, Request>,
+    last_key: u64,
+}
+
+struct Request {
+    id: Json,
+    signals: Signals,
+    relay: Arc<Relay>,
+}
+
+/// A request's place in its session and on its front.
+pub(super) struct Seat {
+    pub(super) session: Arc<Session>,
+    key: u64,
+    _place: OwnedSemaphorePermit,
+}
+
+/// What a message gets from the proxy.
+enum Due {
+    Now(Parcel),
+    Later(Exchange),
+}
+
+impl Load {
+    pub(super) fn new(calls: usize) -> Self {
+        Self { places: Arc::new(Semaphore::new(calls)), work: TaskTracker::new() }
+    }
+
+    /// Waits until nothing is in flight.
+    pub(super) async fn finished(&self) {
+        self.work.close();
+        self.work.wait().await;
+    }
+}
+
+impl Session {
+    pub(super) fn new(upstream: &Arc<Upstream>, home: Outlet, load: Load) -> Arc<Self> {
+        let (greeting, listener, questions, parking, tasks, open) = Default::default();
+        let link = Mutex::new(upstream.link(Vec::new()));
+        Arc::new(Self { home, greeting, listener, questions, parking, tasks, link, open, load })
+    }
+
+    pub(super) fn link(&self) -> Arc<Link> {
+        self.link.lock().clone()
+    }
+
+    /// Moves to `upstream`, if the config now has another. Calls in flight finish where they are.
+    pub(super) fn follow(self: &Arc<Self>, upstream: &Arc<Upstream>) {
+        let mut link = self.link.lock();
+        if !Arc::ptr_eq(&link.upstream, upstream) {
+            std::mem::replace(&mut *link, upstream.link(self.greeting.recap())).retired.cancel();
+            drop(link);
+            self.listener.moved(self);
+        }
+    }
+
+    /// Takes what the client sent. Returns whether `outlet` will get an answer, which then is exactly one.
+    pub(super) fn take(self: &Arc<Self>, frame: Frame, outlet: &Outlet) -> bool {
+        match frame {
+            Frame::Single(message) => match self.take_one(message, outlet) {
+                None => return false,
+                Some(Due::Now(answer)) => outlet.send(answer),
+                Some(Due::Later(exchange)) => {
+                    let outlet = outlet.clone();
+                    self.load.work.spawn(async move { outlet.send(exchange.run().await) });
+                }
+            },
+            Frame::Batch(messages) if !(1..=BATCH).contains(&messages.len()) => {
+                let cause = format!("a batch holds from 1 to {BATCH} messages");
+                let refusal = dialect::refusal(RpcError::INVALID_REQUEST, Code::InvalidRequest, &cause);
+                outlet.send(Parcel::answer(Json::NULL, Err(refusal)));
+            }
+            Frame::Batch(messages) => {
+                let due: Vec<_> = messages.into_iter().filter_map(|it| self.take_one(it, outlet)).collect();
+                if due.is_empty() {
+                    return false;
+                }
+                let answers = join_all(due.into_iter().map(async |due| match due {
+                    Due::Now(answer) => answer,
+                    Due::Later(exchange) => exchange.run().await,
+                }));
+                let outlet = outlet.clone();
+                self.load.work.spawn(async move { outlet.send(Parcel::batch(answers.await)) });
+            }
+        }
+        true
+    }
+
+    fn take_one(self: &Arc<Self>, message: Result<Message, InvalidMessage>, outlet: &Outlet) -> Option<Due> {
+        match message {
+            Ok(Message::Request { id, method, params }) => {
+                return Some(match self.load.places.clone().try_acquire_owned() {
+                    Ok(place) => Due::Later(Exchange::new(self.seat(place), id, method, params, outlet)),
+                    Err(_) => Due::Now(Parcel::answer(id, Err(busy()))),
+                });
+            }
+            Ok(Message::Notification { method, params }) => self.notify(method, params),
+            Ok(Message::Response { id, answer }) => _ = self.questions.settle(&id, answer),
+            Err(invalid) => {
+                let (error, id) = (dialect::unreadable(&invalid), invalid.id.unwrap_or(Json::NULL));
+                // A broken response gets no answer, but whoever waits for it must hear of it.
+                if invalid.has_method || !self.questions.settle(&id, Err(error.clone())) {
+                    let id = if id.is_string() || id.is_number() { id } else { Json::NULL };
+                    return Some(Due::Now(Parcel::answer(id, Err(error))));
+                }
+            }
+        }
+        None
+    }
+
+    fn notify(self: &Arc<Self>, method: String, params: Object) {
+        match method.as_str() {
+            CANCELLED => self.cancel(|id, _| params.get("requestId").is_some_and(|it| it.same_value(id))),
+            "notifications/initialized" => self.listener.start(self),
+            "tools/call" => {
+                tracing::warn!("a tools/call without an id was not sent: nobody would hear its verdict")
+            }
+            _ => {
+                let Ok(place) = self.load.places.clone().try_acquire_owned() else { return };
+                let link = self.link();
+                self.load.work.spawn(async move {
+                    drop((link.send(Call::notification(method, params)).await, place));
+                });
+            }
+        }
+    }
+
+    /// Cancels the open requests that are `meant`.
+    pub(super) fn cancel(&self, meant: impl Fn(&Json, &Relay) -> bool) {
+        let open = self.open.lock();
+        open.requests.values().filter(|it| meant(&it.id, &it.relay)).for_each(|it| it.signals.cancel());
+    }
+
+    /// The newest open request that `fits`.
+    pub(super) fn newest(&self, fits: impl Fn(&Relay) -> bool) -> Option<Arc<Relay>> {
+        let open = self.open.lock();
+        let fitting = open.requests.iter().filter(|(_, request)| fits(&request.relay));
+        fitting.max_by_key(|(key, _)| **key).map(|(_, request)| request.relay.clone())
+    }
+
+    pub(super) fn open_requests(&self) -> usize {
+        self.open.lock().requests.len()
+    }
+
+    /// Ends the streams that would never end by themselves, and the waits for a client that has gone.
+    pub(super) fn wind_down(&self) {
+        self.link().retired.cancel();
+        self.greeting.stop();
+        self.questions.abandon();
+    }
+
+    fn seat(self: &Arc<Self>, place: OwnedSemaphorePermit) -> Seat {
+        let mut open = self.open.lock();
+        open.last_key += 1;
+        Seat { session: self.clone(), key: open.last_key, _place: place }
+    }
+}
+
+impl Seat {
+    /// Says what a cancellation of `id` must stop, and who hears about it.
+    pub(super) fn occupy(&self, id: Json, signals: Signals, relay: Arc<Relay>) {
+        self.session.open.lock().requests.insert(self.key, Request { id, signals, relay });
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        let request = self.session.open.lock().requests.remove(&self.key);
+        drop(request);
+    }
+}
+
+pub(super) fn busy() -> RpcError {
+    let cause = "the proxy has too many calls in flight, so this one was not sent; try again shortly";
+    dialect::refusal(RpcError::INTERNAL_ERROR, Code::Unavailable, cause)
+}

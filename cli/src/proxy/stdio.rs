@@ -1,0 +1,158 @@
+//! The front on standard input and output: one client, one line a message.
+
+mod lines;
+mod pipes;
+
+use std::{collections::VecDeque, io::IoSlice, sync::Arc, time::Duration};
+
+use surecall::{Json, health::Receipt};
+use tokio::{
+    io::AsyncWriteExt,
+    sync::Notify,
+    time::{Instant, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use self::{
+    lines::{Line, Lines},
+    pipes::{Input, Output},
+};
+use super::{
+    dialect,
+    outlet::{Drain, Outlet, Parcel, Receipts, outlet},
+    session::{Load, Session},
+    settings::Settings,
+};
+use crate::exit::Failure;
+
+const CALLS_IN_FLIGHT: usize = 2048;
+/// How long input waits for a call to end when that many are open. It cannot wait for good, because
+/// the next line may be the cancellation or the answer that they need.
+const CROWDED_WAIT: Duration = Duration::from_secs(1);
+/// How long the calls in flight get when the client leaves.
+const GRACE: Duration = Duration::from_secs(2);
+/// How long the calls that were cut off get to say so.
+const LAST_WORDS: Duration = Duration::from_millis(200);
+const LINES_A_WRITE: usize = 128;
+
+struct Front {
+    settings: Settings,
+    session: Arc<Session>,
+    load: Load,
+    outlet: Outlet,
+    /// Fires after each write.
+    written: Notify,
+    /// Fires when the client has gone, or the process is told to end.
+    ending: CancellationToken,
+}
+
+pub(super) async fn serve(settings: Settings) -> Result<(), Failure> {
+    let termination = super::termination()?;
+    let _restore = pipes::Restore;
+    let (input, output) = (pipes::input(), pipes::output());
+    let ((outlet, drain), load) = (outlet(), Load::new(CALLS_IN_FLIGHT));
+    let upstream =
+        settings.current().only().cloned().ok_or_else(|| Failure::usage("pick a server with --server"))?;
+    let session = Session::new(&upstream, outlet.clone(), load.clone());
+    drop(upstream);
+    let (written, ending) = Default::default();
+    let front = Arc::new(Front { settings, session, load, outlet, written, ending });
+
+    // Tasks take turns with the calls, so that many answers gather for one write.
+    tokio::spawn(front.clone().write(drain, output));
+    let reading = tokio::spawn(front.clone().read(input));
+    front.ending.run_until_cancelled(termination).await;
+    reading.abort();
+
+    front.session.wind_down();
+    _ = timeout(GRACE, front.answered()).await;
+    front.settings.close().await;
+    _ = timeout(LAST_WORDS, front.answered()).await;
+    Ok(())
+}
+
+impl Front {
+    async fn read(self: Arc<Self>, input: Input) {
+        let _ending = self.ending.drop_guard_ref();
+        let mut lines = Lines::new(input);
+        while lines.fill().await {
+            // Whatever was sent after the config changed was read after it too, so one look serves all.
+            if let Some(upstream) = self.settings.current().only() {
+                self.session.follow(upstream);
+            }
+            let limit = self.session.link().server.max_message_size();
+            while let Some(line) = lines.next(limit) {
+                self.room().await;
+                match line {
+                    Line::Whole(line) => _ = self.session.take(dialect::parse(line), &self.outlet),
+                    Line::TooLong(id) => {
+                        self.outlet
+                            .send(Parcel::answer(id.unwrap_or(Json::NULL), Err(dialect::too_large(limit))));
+                    }
+                }
+            }
+        }
+    }
+
+    /// Holds back a client that does not read, or that has too many calls open.
+    async fn room(&self) {
+        while self.outlet.is_full() {
+            self.written.notified().await;
+        }
+        if self.load.places.available_permits() == 0 {
+            _ = timeout(CROWDED_WAIT, self.load.places.acquire()).await;
+        }
+    }
+
+    async fn write(self: Arc<Self>, mut drain: Drain, mut output: Output) {
+        let _ending = self.ending.drop_guard_ref();
+        let mut batch = VecDeque::new();
+        while let Some(first) = drain.next().await {
+            let parcels = std::iter::once(first).chain(std::iter::from_fn(|| drain.try_next()));
+            for Parcel { mut line, receipts, .. } in parcels.take(LINES_A_WRITE) {
+                if !line.is_empty() {
+                    line.push('\n');
+                }
+                batch.push_back((line, receipts));
+            }
+            if write_all(&mut batch, &mut output).await.is_err() {
+                return;
+            }
+            self.written.notify_waiters();
+        }
+    }
+
+    /// Waits until every request has its answer, and the client has them all.
+    async fn answered(&self) {
+        self.load.finished().await;
+        // An empty line whose receipt is signed when all before it are written.
+        let flushed = CancellationToken::new();
+        let receipt = Receipt::new({
+            let flushed = flushed.clone();
+            move || flushed.cancel()
+        });
+        self.outlet.send(Parcel::unanswered().with_receipt(Some(receipt), Instant::now()));
+        if !self.outlet.is_closed() {
+            flushed.cancelled().await;
+        }
+    }
+}
+
+/// Signs each line's receipts in the same turn as its last byte is written. The runtime has one thread,
+/// so no request that the client sends in return can be taken first.
+async fn write_all(batch: &mut VecDeque<(String, Receipts)>, output: &mut Output) -> std::io::Result<()> {
+    let mut written = 0;
+    loop {
+        while let Some((line, receipts)) = batch.pop_front_if(|(line, _)| line.len() <= written) {
+            written -= line.len();
+            receipts.sign();
+        }
+        let mut slices: Vec<_> = batch.iter().map(|(line, _)| IoSlice::new(line.as_bytes())).collect();
+        let Some(first) = slices.first_mut() else { return Ok(()) };
+        first.advance(written);
+        match output.write_vectored(&slices).await? {
+            0 => return Err(std::io::ErrorKind::WriteZero.into()),
+            more => written += more,
+        }
+    }
+}
