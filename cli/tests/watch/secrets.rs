@@ -152,7 +152,7 @@ async fn no_error_text_or_debug_output_holds_a_secret() {
     let receiver = Receiver::signed_webhook(&format!("https://hooks.example/{MARK}"), MARK).unwrap();
     let config = Config::parse(
         &format!("state = 'postgres://bot:{MARK}@db.example'\nservers.desk.url = '{url}'"),
-        &*state.path(),
+        state.path(),
     );
     let builder = Surecall::http(&url, Ledger::open(&state).unwrap()).timeout(Duration::from_secs(60));
     let builder = builder.tool("create_ticket", Tool::write().idempotency_key("/arguments/request_id"));
