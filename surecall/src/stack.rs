@@ -7,7 +7,7 @@ use std::{
 
 use surecall_health_core::{Call, Code, Delivery, Effect, EffectClass, Reply};
 use surecall_tower_layers::{
-    AccessLayer, ClassifyLayer, Inner, JournalLayer, RetryLayer, TimeoutLayer, VerifyLayer, Writes,
+    AccessLayer, ClassifyLayer, Inner, JournalLayer, RetryLayer, TaskLayer, TimeoutLayer, VerifyLayer, Writes,
 };
 use surecall_verifiers::Lookup;
 use tower::{ServiceBuilder, ServiceExt, service_fn, util::BoxCloneSyncService};
@@ -71,6 +71,8 @@ pub(crate) fn sender(
     let timeout = tool.timeout.map_or_else(TimeoutLayer::default, TimeoutLayer::new);
 
     ServiceBuilder::new()
+        // Above retry, so that each poll of a task is retried and has a token like any request.
+        .layer(TaskLayer::new(classify.clone()).max_time(tool.max_time.unwrap_or(TimeoutLayer::MAX_TIME)))
         // Resends only what the verdict says is safe to resend.
         .layer(RetryLayer::new(tool.retry.unwrap_or_default(), session.server.budget.clone()))
         // Beneath retry, so that each attempt gets the newest token.

@@ -1,7 +1,7 @@
 //! The tower layers of surecall. Each has one job, and works alone over any service of [`Call`]s.
 //!
 //! ```text
-//! record → access → approve → journal → verify → breaker → retry → refresh → classify → timeout → transport
+//! record → access → approve → journal → verify → breaker → task → retry → refresh → classify → timeout → transport
 //! ```
 //!
 //! A transport and [`Timeout`] answer with an [`Attempt`]; [`Classify`] turns that into a [`Reply`], which
@@ -49,5 +49,4 @@ pub use self::{
     timeout::{Timeout, TimeoutLayer},
     verify::{Settling, Verify, VerifyLayer},
 };
-#[allow(unused_imports)]
 pub use self::{approve::*, breaker::*, record::*, refresh::*, task::*};
