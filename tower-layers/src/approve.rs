@@ -31,6 +31,12 @@ pub trait Lookout: Send + Sync + 'static {
     /// Makes the read that gives a target's version.
     fn read(&self, call: Call) -> BoxFuture<'_, Reply>;
 
+    /// Whether the settings have changed since the layer was made. A call that waits on a gateway is then
+    /// judged again, even if no rule covered it.
+    fn is_outdated(&self) -> bool {
+        false
+    }
+
     /// A request may have reviewers who are yet to be told of it.
     fn announce(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {})

@@ -66,8 +66,11 @@ impl BoundGate {
             gating.address.clone_from(&server.address);
             gating.wait = self.wait;
             gating.ask_user.clone_from(&self.ask_user);
-            let lookout =
-                SessionLookout { session: Arc::downgrade(session), lookups: stack::lookups(session) };
+            let lookout = SessionLookout {
+                session: Arc::downgrade(session),
+                policy: Arc::downgrade(&server.policy.load()),
+                lookups: stack::lookups(session),
+            };
             ApproveLayer::new(server.ledger.clone(), gating, lookout)
         })
     }
@@ -128,6 +131,7 @@ fn danger(policy: &Policy, tool: &Definition) -> Danger {
 
 struct SessionLookout {
     session: Weak<Session>,
+    policy: Weak<Policy>,
     lookups: Stack,
 }
 
@@ -181,6 +185,12 @@ impl Lookout for SessionLookout {
             let Ok(reply) = sent.await;
             reply
         })
+    }
+
+    fn is_outdated(&self) -> bool {
+        self.session
+            .upgrade()
+            .is_none_or(|session| !self.policy.ptr_eq(&Arc::downgrade(&session.server.policy.load())))
     }
 
     fn announce(&self) -> BoxFuture<'_, ()> {

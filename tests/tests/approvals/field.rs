@@ -158,5 +158,7 @@ async fn the_gate_stays_shut_when_the_tools_cannot_be_listed() {
 async fn the_gate_stays_shut_when_the_state_cannot_be_read() {
     let not_a_folder = tempfile::NamedTempFile::new().unwrap();
     let desk = Desk { ledger: Ledger::lazy(not_a_folder.path().to_str().unwrap()), ..Desk::new() };
-    assert_eq!((code(&desk.agent(refunds())).await, desk.sent()), (Some(Code::GateUnavailable), 0));
+    assert!(matches!(desk.builder([refunds()]).connect().await, Err(Error::Config(_))));
+    assert!(matches!(desk.agent(refunds()).call("refund", refund()).await, Outcome::Failed(_)));
+    assert_eq!(desk.sent(), 0);
 }

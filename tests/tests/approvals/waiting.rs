@@ -173,6 +173,19 @@ async fn a_gateways_pending_result_is_waiting_and_is_polled_with_backoff() {
     );
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_tool_that_is_disabled_while_a_gateway_holds_its_call_is_polled_no_more() {
+    let desk = Desk::new();
+    desk.server
+        .once("refund", Script::result(json!({"content": [], "_meta": {"approval_status": "pending"}})));
+    let agent = desk.builder([]).wait(WAIT).build().unwrap();
+    let disable = async {
+        desk.server.until(|server| server.calls("refund") == 1).await;
+        agent.reconfigure(desk.builder([]).tool("refund", surecall::Tool::new().enabled(false))).unwrap();
+    };
+    assert_eq!((tokio::join!(code(&agent), disable).0, desk.sent()), (Some(Code::ToolDisabled), 1));
+}
+
 #[tokio::test]
 async fn reviewers_are_notified_once_a_request_and_once_an_escalation() {
     let mut hook = mockito::Server::new_async().await;

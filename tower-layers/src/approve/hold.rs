@@ -40,6 +40,7 @@ pub(super) async fn run(gate: &Gate, mut inner: impl Inner, call: Call) -> Reply
         if !goes_on {
             break;
         }
+        let is_gated = is_gated || gate.lookout.is_outdated();
         let next = resend(&mut inner, hold.claimed(is_gated, ours).await).await;
         reply = if reply.verdict.attempts > 0 { next.following(reply, RetryOwner::Approve) } else { next };
     }
