@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use surecall_health_core::Json;
 
-use crate::Request;
+use crate::{Proposal, Request};
 
 /// Past this many, the whole value is shown as one change.
 const MOST: usize = 200;
@@ -69,14 +69,20 @@ pub struct Changes {
     pub definition: Vec<Change>,
     /// In the target's state.
     pub state: Vec<Change>,
+    /// In the rule, if that request was for the same call.
+    pub rule: Vec<Change>,
 }
 
 impl Changes {
-    pub(crate) fn since(last: &Request, now: &crate::Asked) -> Self {
-        let then = &last.proposal.asked;
+    pub(crate) fn since(last: &Request, proposal: &Proposal) -> Self {
+        let (then, now) = (&last.proposal.asked, &proposal.asked);
+        let [old_rule, new_rule] =
+            [&last.proposal, proposal].map(|it| Json::from(it.rule.to_string().as_str()));
+        let same_call = last.proposal.subject == proposal.subject;
         let states = then.state.as_ref().zip(now.state.as_ref());
         Self {
             since: last.id.clone(),
+            rule: if same_call { Change::between(&old_rule, &new_rule) } else { Vec::new() },
             arguments: Change::between(&then.arguments, &now.arguments),
             definition: Change::between(&then.definition, &now.definition),
             state: states.map(|(then, now)| Change::between(then, now)).unwrap_or_default(),

@@ -138,7 +138,7 @@ impl Request {
             state: State::Pending,
             made_at: now,
             due_at: Some(after(now, proposal.route.deadline)),
-            changes: last.map(|last| Changes::since(last, &proposal.asked)),
+            changes: last.map(|last| Changes::since(last, &proposal)),
             proposal,
             escalations: 0,
             confirmation: None,

@@ -99,6 +99,7 @@ impl fmt::Display for Request {
         write!(f, "\narguments\n{}", pretty(&self.proposal.asked.arguments))?;
         let Some(changes) = &self.changes else { return Ok(()) };
         let parts = [
+            ("rule", &changes.rule),
             ("tool definition", &changes.definition),
             ("state", &changes.state),
             ("arguments", &changes.arguments),

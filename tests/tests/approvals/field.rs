@@ -131,7 +131,8 @@ async fn a_grant_does_not_outlive_a_change_of_the_rules() {
         let agent = desk.agent(first());
         let approved = desk.approved(&agent).await;
         agent.reconfigure(desk.builder(rules)).unwrap();
-        assert_ne!(ask(&agent, refund()).await, approved);
+        let sheet = desk.request(&ask(&agent, refund()).await).await.to_string();
+        assert!(sheet.contains(&format!("rule changed since request {approved}")), "{sheet}");
         assert_eq!(desk.sent(), 0);
     }
 }
