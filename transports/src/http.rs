@@ -5,19 +5,13 @@ mod link;
 mod mirror;
 mod reply;
 
-use std::{
-    convert::Infallible,
-    fmt,
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::{fmt, sync::Arc};
 
-use surecall_health_core::{Attempt, Call, Fault};
-use tower::Service;
+use surecall_health_core::Fault;
 
 use self::{link::HttpLink, mirror::Mirror};
 use crate::{
-    Sending, SetupError,
+    SetupError, always_ready,
     mcp::{Client, Connect, Scope},
     web::Origin,
 };
@@ -74,19 +68,7 @@ impl Http {
     }
 }
 
-impl Service<Call> for Http {
-    type Response = Attempt;
-    type Error = Infallible;
-    type Future = Sending;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, call: Call) -> Sending {
-        self.0.call(call)
-    }
-}
+always_ready!(Http, |this, call| this.0.call(call));
 
 impl Connect for Endpoint {
     type Link = HttpLink;

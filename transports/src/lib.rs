@@ -41,3 +41,27 @@ pub const DEFAULT_MAX_MESSAGE_SIZE: usize = 64 << 20;
 /// The future of every transport.
 pub type Sending =
     futures_util::future::BoxFuture<'static, Result<surecall_health_core::Attempt, std::convert::Infallible>>;
+
+/// Makes a transport a `Service`. None of them limits the calls in flight: that is a layer's job.
+macro_rules! always_ready {
+    ($transport:ty, |$this:ident, $call:ident| $send:expr) => {
+        impl tower::Service<surecall_health_core::Call> for $transport {
+            type Response = surecall_health_core::Attempt;
+            type Error = std::convert::Infallible;
+            type Future = $crate::Sending;
+
+            fn poll_ready(
+                &mut self,
+                _: &mut std::task::Context<'_>,
+            ) -> std::task::Poll<Result<(), Self::Error>> {
+                std::task::Poll::Ready(Ok(()))
+            }
+
+            fn call(&mut self, $call: surecall_health_core::Call) -> Self::Future {
+                let $this = self;
+                $send
+            }
+        }
+    };
+}
+use always_ready;

@@ -2,24 +2,19 @@
 
 mod link;
 
-use std::{
-    convert::Infallible,
-    fmt,
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::{fmt, sync::Arc};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use rmcp::{
     Peer, RoleClient, service::RunningService,
     transport::streamable_http_client::StreamableHttpClientTransportConfig as HttpConfig,
 };
-use surecall_health_core::{Attempt, Call, Code, Fault};
-use tower::{BoxError, Service};
+use surecall_health_core::{Code, Fault};
+use tower::BoxError;
 
 use self::link::{Connected, RmcpLink};
 use crate::{
-    Sending,
+    always_ready,
     mcp::{Client, Connect, Scope},
 };
 
@@ -93,19 +88,7 @@ impl Connect for Source {
     }
 }
 
-impl Service<Call> for Rmcp {
-    type Response = Attempt;
-    type Error = Infallible;
-    type Future = Sending;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, call: Call) -> Sending {
-        self.0.call(call)
-    }
-}
+always_ready!(Rmcp, |this, call| this.0.call(call));
 
 impl fmt::Debug for Rmcp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

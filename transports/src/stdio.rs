@@ -4,22 +4,13 @@ mod child;
 mod lines;
 mod link;
 
-use std::{
-    convert::Infallible,
-    ffi::OsString,
-    fmt,
-    path::PathBuf,
-    sync::Arc,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{ffi::OsString, fmt, path::PathBuf, sync::Arc, time::Duration};
 
-use surecall_health_core::{Attempt, Call, Fault};
-use tower::Service;
+use surecall_health_core::Fault;
 
 use self::{child::Restarts, link::StdioLink};
 use crate::{
-    DEFAULT_MAX_MESSAGE_SIZE, Sending,
+    DEFAULT_MAX_MESSAGE_SIZE, always_ready,
     mcp::{Client, Connect, Scope},
     process::Program,
 };
@@ -27,7 +18,7 @@ use crate::{
 /// An MCP server that runs as a child process, of any revision from 2024-11-05 to 2026-07-28.
 ///
 /// The first call starts the child, and the first call after its death starts another. Clones share the
-/// child. [`Call::close`] ends its whole process group, and so does dropping the last clone.
+/// child. [`Call::close`](surecall_health_core::Call::close) ends its whole process group, and so does dropping the last clone.
 ///
 /// The child inherits the environment, but for the variables that start with `SURECALL_`.
 ///
@@ -106,19 +97,7 @@ impl Stdio {
     }
 }
 
-impl Service<Call> for Stdio {
-    type Response = Attempt;
-    type Error = Infallible;
-    type Future = Sending;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, call: Call) -> Sending {
-        self.0.call(call)
-    }
-}
+always_ready!(Stdio, |this, call| this.0.call(call));
 
 impl Connect for Launcher {
     type Link = StdioLink;

@@ -7,15 +7,10 @@ mod rest;
 mod settings;
 mod tool;
 
-use std::{
-    convert::Infallible,
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::sync::Arc;
 
 use serde_json::json;
 use surecall_health_core::{Attempt, Call, Code, Evidence, Fault, Json, Kind, Message, Object, RpcError};
-use tower::Service;
 use url::Url;
 
 pub use self::{
@@ -25,7 +20,7 @@ pub use self::{
     tool::{Action, LocalTool},
 };
 use crate::{
-    Sending,
+    always_ready,
     error::{SEVERAL_HOSTS, cancelled, closed},
     mcp::{
         Scope,
@@ -156,20 +151,10 @@ fn introduction(call: &Call) -> Object {
         .with("serverInfo", era::own_info())
 }
 
-impl Service<Call> for Toolbox {
-    type Response = Attempt;
-    type Error = Infallible;
-    type Future = Sending;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, call: Call) -> Sending {
-        let toolbox = self.clone();
-        Box::pin(async move { Ok(toolbox.serve(&call).await) })
-    }
-}
+always_ready!(Toolbox, |this, call| {
+    let toolbox = this.clone();
+    Box::pin(async move { Ok(toolbox.serve(&call).await) })
+});
 
 impl std::fmt::Debug for Toolbox {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
