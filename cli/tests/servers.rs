@@ -3,7 +3,8 @@
 
 use std::{fs, process::Output};
 
-use surecall_testkit::MockServer;
+use serde_json::json;
+use surecall_testkit::{Client, MockServer};
 use tempfile::TempDir;
 use tokio::process::Command;
 
@@ -67,6 +68,47 @@ async fn children_start_in_the_files_folder_without_any_servers_secrets() {
         let (_, said) = project.run(&["call", "show", "--server", server]).await;
         assert!(said.contains("[][][plain][plain!]"), "{server}: {said}");
     }
+}
+
+#[tokio::test]
+async fn proxy_serves_rest_endpoints_and_commands_as_tools() {
+    let mut api = mockito::Server::new_async().await;
+    let refund =
+        api.mock("POST", "/orders/7/refunds").match_body(r#"{"cents":500}"#).match_header("x-shop", "k2");
+    let refund = refund.match_header("idempotency-key", mockito::Matcher::Any).with_body(r#"{"id":41}"#);
+    let refund = refund.create_async().await;
+    let project = Project::new(&format!(
+        r#"
+        [servers.shop]
+        headers_env = {{ X-Shop = "SHOP_KEY" }}
+
+        [servers.shop.tools.refund]
+        description = "Pays money back."
+        http = {{ method = "POST", url = "{}/orders/{{/arguments/order}}/refunds", body = {{ cents = "{{/arguments/cents}}" }} }}
+        input_schema = {{ properties = {{ cents = {{ type = "integer", maximum = 1000 }} }} }}
+        idempotency_key = "/_meta/key"
+
+        [servers.shop.tools.say]
+        command = ["printf", "%s %s", "${{DESK_KEY}}", "{{/arguments/text}}"]
+        effect = "read"
+        "#,
+        api.url()
+    ));
+    let client = Client::connect(&mut project.surecall(&["proxy"])).await;
+    let listed = client.request("tools/list", json!({})).await;
+    assert_eq!(listed.result()["tools"][0]["description"], "Pays money back.");
+    assert_eq!(listed.result()["tools"][1]["annotations"]["readOnlyHint"], true);
+
+    assert_eq!(client.call("say", json!({"text": "$(id)"})).await.text(), "k{/1} $(id)");
+    let too_much = client.call("refund", json!({"order": 7, "cents": 5000})).await;
+    assert_eq!([&too_much.verdict()["code"], &too_much.verdict()["effect"]], ["invalid_params", "none"]);
+    let paid = client.call("refund", json!({"order": 7, "cents": 500})).await;
+    assert_eq!(
+        (&paid.result()["structuredContent"], &paid.verdict()["status"]),
+        (&json!({"id": 41}), &json!("unverified"))
+    );
+    refund.assert_async().await;
+    assert!(client.close().await.success());
 }
 
 #[tokio::test]
