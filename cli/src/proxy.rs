@@ -1,12 +1,17 @@
 //! `surecall proxy`: an MCP server in front of the real one.
 //!
-//! A front ([`stdio`]) moves bytes. All that MCP asks of a proxy is in [`session`], which takes a
-//! client's messages and puts what it must hear in an [`outlet`].
+//! A front ([`stdio`] or [`http`]) moves bytes. All that MCP asks of a proxy is behind [`session`], which
+//! takes a client's messages and puts what it must hear in an [`outlet`].
 
+mod access;
+mod consent;
 mod dialect;
 mod exchange;
 mod greeting;
+mod home;
+mod http;
 mod outlet;
+mod outputs;
 mod questions;
 mod relay;
 mod rounds;
@@ -26,15 +31,26 @@ use crate::{
 /// Be an MCP server in front of the real one
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  surecall proxy -- npx -y @modelcontextprotocol/server-memory\n  \
-                        surecall proxy --config surecall.toml --server desk")]
+                        surecall proxy --config surecall.toml --server desk\n  \
+                        surecall proxy --config surecall.toml --listen 127.0.0.1:8080")]
 pub(crate) struct Args {
     #[command(flatten)]
     target: Target,
+    /// Serve Streamable HTTP here, at /NAME/mcp for each server, in place of stdio
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// Make a token for an agent of --listen, print it with the lines for the config, and exit
+    #[arg(long, value_name = "AGENT", conflicts_with = "listen")]
+    new_token: Option<String>,
 }
 
 impl Args {
     pub(crate) async fn run(self) -> Result<Exit, Failure> {
-        stdio::serve(Settings::load(self.target, Scope::One)?).await?;
+        match (self.new_token, self.listen) {
+            (Some(agent), _) => http::print_new_token(&agent)?,
+            (_, Some(address)) => http::serve(&address, self.target).await?,
+            _ => stdio::serve(Settings::load(self.target, Scope::One)?).await?,
+        }
         Ok(Exit::Success)
     }
 }

@@ -55,7 +55,9 @@ impl Era {
     pub(super) fn fleeting(self, result: Object) -> Object {
         match self {
             Self::Legacy => result,
-            Self::Modern => result.with("ttlMs", 0).with("cacheScope", "private"),
+            Self::Modern => {
+                result.with("resultType", "complete").with("ttlMs", 0).with("cacheScope", "private")
+            }
         }
     }
 }
@@ -80,6 +82,14 @@ pub(super) fn trailing_id(message: &[u8]) -> Option<Json> {
     let end = &message[message.len().saturating_sub(EDGE)..];
     let members = &end[memchr::memmem::rfind(end, b"\"id\"")?..];
     Object::parse([b"{", members].concat()).ok()?.remove("id").filter(|id| id.is_string() || id.is_number())
+}
+
+/// Asks a modern client for input. It sends the call again with the answers and `state`.
+pub(super) fn input_required(requests: Object, state: &str) -> Reply {
+    let result = Object::new().with("resultType", "input_required").with("inputRequests", requests);
+    let mut reply = Reply::not_sent(Code::InputRequired, "the call needs input");
+    reply.body = Body::Result(result.with("requestState", state));
+    reply
 }
 
 pub(super) fn list_changed(list: &str) -> String {
@@ -110,7 +120,7 @@ pub(super) fn refusal(rpc_code: i64, code: Code, cause: &str) -> RpcError {
 }
 
 pub(super) fn too_large(limit: usize) -> RpcError {
-    let cause = format!("the message is over the limit of {limit} bytes (`max_message_size`)");
+    let cause = format!("the message is over the limit of {limit} bytes");
     refusal(RpcError::INVALID_REQUEST, Code::TooLarge, &cause)
 }
 

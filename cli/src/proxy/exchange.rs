@@ -10,8 +10,10 @@ use surecall::{
 use tokio::time::Instant;
 
 use super::{
+    consent,
     dialect::{self, DISCOVER, Era, INITIALIZE, LISTEN},
     outlet::{Outlet, Parcel},
+    outputs,
     relay::Relay,
     session::{Seat, Session},
     tasks,
@@ -36,12 +38,13 @@ impl Exchange {
     pub(super) fn new(seat: Seat, id: Json, method: String, params: Object, outlet: &Outlet) -> Self {
         let (era, link) = (Era::of(&method, &params), seat.session.link());
         let relay = Relay::for_request(&seat.session, &link, outlet.clone(), era, &id, &method, &params);
-        let signals = Signals::to(relay.clone());
-        seat.occupy(id.clone(), signals.clone(), relay.clone());
-        let mut call = Call::request(method, params).with_signals(signals);
+        let mut call = Call::request(method, params).with_signals(Signals::to(relay.clone()));
+        call.caller_mut().agent = seat.session.access.agent.clone();
         if call.is_tool_call() {
             call = tasks::prepare(call.with_extension(DeferReceipt));
+            call = consent::prepare(call, era, &seat.session, &relay);
         }
+        seat.occupy(id.clone(), call.clone(), relay.clone());
         Self { seat, link, relay, id, era, call, asked: Instant::now() }
     }
 
@@ -60,9 +63,12 @@ impl Exchange {
             LISTEN => (Box::pin(self.subscribe()).await, None),
             method if method.starts_with("tasks/") => Box::pin(self.ask_about_task()).await,
             _ => {
-                let reply = match self.era {
-                    Era::Legacy => self.send_asking_the_client().await,
-                    Era::Modern => Box::pin(self.send_or_park()).await,
+                let reply = match (self.session().access.refusal(&self.call), self.era) {
+                    (Some(refusal), _) => *refusal,
+                    (_, Era::Legacy) => self.send_asking_the_client().await,
+                    (_, Era::Modern) => {
+                        consent::ask_if_needed(Box::pin(self.send_or_park()).await, &self.call)
+                    }
                 };
                 self.conclude(reply)
             }
@@ -71,14 +77,23 @@ impl Exchange {
             return Parcel::unanswered();
         }
         if let Ok(result) = &mut answer {
-            self.era.complete(result);
+            if self.call.is_tool_call() {
+                self.era.complete(result);
+            }
+            if self.era == Era::Legacy
+                && let Some(narrowed) = outputs::narrowed(self.method(), result)
+                && Box::pin(self.link.is_only_modern()).await
+            {
+                *result = narrowed;
+            }
         }
         Parcel::answer(self.id, answer).with_receipt(receipt, self.asked)
     }
 
     fn conclude(&self, reply: Reply) -> Told {
         if !self.call.is_tool_call() {
-            return (self.session().greeting.pass(&self.call, self.era, reply), None);
+            let answer = self.session().greeting.pass(&self.call, self.era, reply);
+            return (answer.map(|result| self.session().access.filter(self.method(), result)), None);
         }
         self.session().greeting.note(&reply);
         if reply.verdict.code == Some(Code::TaskRunning) {

@@ -68,6 +68,12 @@ impl Exchange {
 }
 
 impl Greeting {
+    /// What a legacy client said that it can do.
+    pub(super) fn capability(&self, name: &str) -> Option<Json> {
+        let recap = self.recap.lock();
+        recap.get("")?.params().get("capabilities").filter(|all| all.raw().contains(name))?.get(name)
+    }
+
     pub(super) fn is_away(&self) -> bool {
         *self.presence.borrow() == Presence::Away
     }
@@ -141,7 +147,7 @@ async fn recover(session: Arc<Session>, hello: Call, era: Era) {
     tracing::info!("the server is back");
     if era == Era::Legacy {
         for list in LISTS {
-            session.home.tell(None, &dialect::list_changed(list), &Object::new());
+            session.home.announce(list);
         }
     }
 }

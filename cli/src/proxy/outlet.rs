@@ -117,7 +117,11 @@ impl Outlet {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.backlog.load(Relaxed) > BACKLOG
+        self.backlog() > BACKLOG
+    }
+
+    pub(super) fn backlog(&self) -> usize {
+        self.backlog.load(Relaxed)
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -129,6 +133,11 @@ impl Drain {
     pub(super) async fn next(&mut self) -> Option<Parcel> {
         let parcel = self.queue.recv().await;
         self.taken(parcel)
+    }
+
+    /// Tells the senders that nobody will read any more.
+    pub(super) fn close(&mut self) {
+        self.queue.close();
     }
 
     /// The next line, if there is one already.

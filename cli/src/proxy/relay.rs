@@ -106,7 +106,12 @@ impl Relay {
     pub(super) fn ask(&self, question: Question) {
         let Some(session) = self.session.upgrade() else { return question.refuse() };
         match self.era {
-            Era::Legacy => session.questions.put(question, &self.outlet().unwrap_or(session.home.clone())),
+            // A client with no stream open would not hear a ping, and the server would take it for dead.
+            Era::Legacy if question.method == "ping" && !session.home.is_attended() => question.refuse(),
+            Era::Legacy => match self.outlet().or_else(|| session.outlet_for_questions()) {
+                Some(outlet) => session.questions.put(question, &outlet),
+                None => question.refuse(),
+            },
             Era::Modern if self.can_ask(&question.method) => {
                 self.state.lock().questions.push(question);
                 self.questioned.notify_one();
@@ -133,7 +138,7 @@ impl Relay {
             params.set("progressToken", token);
         }
         drop(state);
-        let home = || Some(self.session.upgrade().filter(|_| self.era == Era::Legacy)?.home.clone());
+        let home = || self.session.upgrade().filter(|_| self.era == Era::Legacy)?.home.outlet();
         if let Some(outlet) = self.outlet().or_else(home) {
             outlet.tell(None, method, &params);
         }
@@ -146,6 +151,11 @@ impl Relay {
     /// The way to the client that sent the request, while it is open.
     pub(super) fn outlet(&self) -> Option<Outlet> {
         self.state.lock().outlet.clone().filter(|outlet| !outlet.is_closed())
+    }
+
+    /// Whether the client has hung up on the request.
+    pub(super) fn is_abandoned(&self) -> bool {
+        self.state.lock().outlet.as_ref().is_some_and(Outlet::is_closed)
     }
 
     fn is_listener(&self) -> bool {

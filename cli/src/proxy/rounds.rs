@@ -15,7 +15,7 @@ use surecall::{
 use tokio::{task::JoinHandle, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{exchange::Exchange, questions::Question, relay::Relay, upstream::Link};
+use super::{dialect, exchange::Exchange, questions::Question, relay::Relay, upstream::Link};
 
 /// A server that asks more often than this in one call is taken to be looping.
 const ROUNDS: u32 = 64;
@@ -157,7 +157,7 @@ impl Exchange {
         running.relay.resume(&self.relay);
         (self.call, self.link, self.relay) =
             (running.call.clone(), running.link.clone(), running.relay.clone());
-        self.seat.occupy(self.id.clone(), self.call.signals().clone(), self.relay.clone());
+        self.seat.occupy(self.id.clone(), self.call.clone(), self.relay.clone());
         running
     }
 
@@ -168,9 +168,7 @@ impl Exchange {
                 Object::new().with("method", &*question.method).with("params", question.params.clone());
             all.with(&number.to_string(), request)
         });
-        let result = Object::new().with("resultType", "input_required").with("inputRequests", requests);
-        let mut reply = Reply::not_sent(Code::InputRequired, "the server asks for input");
-        reply.body = Body::Result(result.with("requestState", &*ticket));
+        let reply = dialect::input_required(requests, &ticket);
 
         running.relay.detach();
         let mut parked = self.session().parking.0.lock();

@@ -6,15 +6,17 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use surecall::{
     Call, Code, Json, Object,
-    health::{Frame, InvalidMessage, Message, RpcError, Signals},
+    health::{Frame, InvalidMessage, Message, RpcError},
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::TaskTracker;
 
 use super::{
+    access::Access,
     dialect::{self, CANCELLED},
     exchange::Exchange,
     greeting::Greeting,
+    home::Home,
     outlet::{Outlet, Parcel},
     questions::Questions,
     relay::Relay,
@@ -28,8 +30,8 @@ use super::{
 const BATCH: usize = 1024;
 
 pub(super) struct Session {
-    /// Takes the messages that belong to no request.
-    pub(super) home: Outlet,
+    pub(super) access: Access,
+    pub(super) home: Home,
     pub(super) greeting: Greeting,
     pub(super) listener: Listener,
     pub(super) questions: Questions,
@@ -54,10 +56,10 @@ struct Open {
     last_key: u64,
 }
 
-struct Request {
+pub(super) struct Request {
     id: Json,
-    signals: Signals,
-    relay: Arc<Relay>,
+    pub(super) call: Call,
+    pub(super) relay: Arc<Relay>,
 }
 
 /// A request's place in its session and on its front.
@@ -86,10 +88,10 @@ impl Load {
 }
 
 impl Session {
-    pub(super) fn new(upstream: &Arc<Upstream>, home: Outlet, load: Load) -> Arc<Self> {
+    pub(super) fn new(upstream: &Arc<Upstream>, access: Access, home: Home, load: Load) -> Arc<Self> {
         let (greeting, listener, questions, parking, tasks, open) = Default::default();
         let link = Mutex::new(upstream.link(Vec::new()));
-        Arc::new(Self { home, greeting, listener, questions, parking, tasks, link, open, load })
+        Arc::new(Self { access, home, greeting, listener, questions, parking, tasks, link, open, load })
     }
 
     pub(super) fn link(&self) -> Arc<Link> {
@@ -162,7 +164,9 @@ impl Session {
 
     fn notify(self: &Arc<Self>, method: String, params: Object) {
         match method.as_str() {
-            CANCELLED => self.cancel(|id, _| params.get("requestId").is_some_and(|it| it.same_value(id))),
+            CANCELLED => {
+                self.cancel(|Request { id, .. }| params.get("requestId").is_some_and(|it| it.same_value(id)))
+            }
             "notifications/initialized" => self.listener.start(self),
             "tools/call" => {
                 tracing::warn!("a tools/call without an id was not sent: nobody would hear its verdict")
@@ -178,9 +182,9 @@ impl Session {
     }
 
     /// Cancels the open requests that are `meant`.
-    pub(super) fn cancel(&self, meant: impl Fn(&Json, &Relay) -> bool) {
+    pub(super) fn cancel(&self, meant: impl Fn(&Request) -> bool) {
         let open = self.open.lock();
-        open.requests.values().filter(|it| meant(&it.id, &it.relay)).for_each(|it| it.signals.cancel());
+        open.requests.values().filter(|it| meant(it)).for_each(|it| it.call.signals().cancel());
     }
 
     /// The newest open request that `fits`.
@@ -190,6 +194,20 @@ impl Session {
         fitting.max_by_key(|(key, _)| **key).map(|(_, request)| request.relay.clone())
     }
 
+    /// Where a question about no request goes. A client need not open a stream of its own.
+    pub(super) fn outlet_for_questions(&self) -> Option<Outlet> {
+        let borrowed = || self.newest(|request| request.outlet().is_some())?.outlet();
+        (!self.home.is_attended()).then(borrowed).flatten().or_else(|| self.home.outlet())
+    }
+
+    /// Whether nothing would be lost if the session ended.
+    pub(super) fn is_idle(&self) -> bool {
+        self.open_requests() == 0
+            && !self.home.is_attended()
+            && self.parking.is_empty()
+            && self.tasks.is_empty()
+    }
+
     pub(super) fn open_requests(&self) -> usize {
         self.open.lock().requests.len()
     }
@@ -197,6 +215,7 @@ impl Session {
     /// Ends the streams that would never end by themselves, and the waits for a client that has gone.
     pub(super) fn wind_down(&self) {
         self.link().retired.cancel();
+        self.home.close();
         self.greeting.stop();
         self.questions.abandon();
     }
@@ -210,8 +229,8 @@ impl Session {
 
 impl Seat {
     /// Says what a cancellation of `id` must stop, and who hears about it.
-    pub(super) fn occupy(&self, id: Json, signals: Signals, relay: Arc<Relay>) {
-        self.session.open.lock().requests.insert(self.key, Request { id, signals, relay });
+    pub(super) fn occupy(&self, id: Json, call: Call, relay: Arc<Relay>) {
+        self.session.open.lock().requests.insert(self.key, Request { id, call, relay });
     }
 }
 

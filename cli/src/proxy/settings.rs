@@ -8,18 +8,26 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use surecall::{Builder, config::Config};
+use surecall::{Builder, Surecall, config::Config};
 
-use super::upstream::{Closer, Upstream};
+use super::{
+    http::Metrics,
+    upstream::{Closer, Upstream},
+};
 use crate::{exit::Failure, options::Target};
 
 /// File times move in ticks, so a file this young may change again and keep its stamp.
 const TICK: Duration = Duration::from_millis(50);
 
+/// How often a front looks at the file when no request makes it. A call that is held for an approval
+/// must not run under rules that have since changed.
+pub(super) const GLANCE: Duration = Duration::from_millis(100);
+
 /// Which of the config's servers are served.
-#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Scope {
     One,
+    /// All, unless the command line picks one, with their events counted here.
+    All(Arc<Metrics>),
 }
 
 pub(super) struct Settings {
@@ -58,11 +66,16 @@ impl Stamp {
     }
 }
 
+/// A pipe, as from `--config <(…)`, can be read only once, so it never changes.
+fn read(path: &Path) -> Option<Vec<u8>> {
+    std::fs::read(Some(path).filter(|path| path.is_file())?).ok()
+}
+
 impl Settings {
     pub(super) fn load(target: Target, scope: Scope) -> Result<Self, Failure> {
         let closer = Closer::default();
-        let loaded = Arc::new(Loaded::new(target.load()?, &target, scope, None, &closer)?);
-        let text = loaded.config.path().and_then(|path| std::fs::read(path).ok());
+        let loaded = Arc::new(Loaded::new(target.load()?, &target, &scope, None, &closer)?);
+        let text = loaded.config.path().and_then(read);
         Ok(Self { target, scope, closer, state: Mutex::new(State { loaded, stamp: None, text }) })
     }
 
@@ -70,14 +83,14 @@ impl Settings {
     pub(super) fn current(&self) -> Arc<Loaded> {
         let mut state = self.state.lock();
         let last = state.loaded.clone();
-        // A pipe, as from `--config <(…)`, can be read only once.
+
         let Some(path) = last.config.path() else { return last };
         let stamp = Stamp::of(path);
         if stamp.is_some() && stamp == state.stamp {
             return last;
         }
         state.stamp = stamp.filter(|stamp| !stamp.modified.elapsed().is_ok_and(|age| age < TICK));
-        let text = path.is_file().then(|| std::fs::read(path).ok()).flatten();
+        let text = read(path);
         // An editor empties the file before it writes it, and an empty config has no rules.
         if text == state.text || text.as_ref().is_some_and(|text| text.trim_ascii().is_empty()) {
             return last;
@@ -85,7 +98,7 @@ impl Settings {
         state.text = text;
         let config = Config::load(path).map_err(Failure::from);
         match config
-            .and_then(|config| Loaded::new(config, &self.target, self.scope, Some(&last), &self.closer))
+            .and_then(|config| Loaded::new(config, &self.target, &self.scope, Some(&last), &self.closer))
         {
             Ok(loaded) => {
                 tracing::info!("the config was reloaded");
@@ -106,32 +119,36 @@ impl Loaded {
     fn new(
         config: Config,
         target: &Target,
-        scope: Scope,
+        scope: &Scope,
         last: Option<&Self>,
         closer: &Closer,
     ) -> Result<Self, Failure> {
-        let mut servers = BTreeMap::new();
-        let mut changes = Vec::new();
-        for (builder, spare) in
-            builders(&config, target, scope, last)?.zip(builders(&config, target, scope, last)?)
-        {
-            // Building checks the settings, so that nothing is changed unless all of it can be.
-            let server = builder.forward_stderr().build()?;
-            let name = server.name().to_owned();
-            let is_same = |last: &&Self| {
-                config.servers().any(|it| it == name) && last.config.same_connection(&config, &name)
-            };
-            let upstream = match last.filter(is_same).and_then(|last| last.servers.get(&name)) {
-                Some(kept) => {
-                    changes.push((kept, spare));
-                    kept.clone()
-                }
-                None => closer.adopt(server),
-            };
-            servers.insert(name, upstream);
+        let builders = || builders(&config, target, scope, last);
+        // Building checks the settings and contacts nobody, so nothing changes unless all of it can.
+        let built = builders()?.into_iter().map(Builder::build).collect::<Result<Vec<_>, _>>()?;
+        if matches!(scope, Scope::All(_)) {
+            let names: Vec<_> = config.servers().chain(built.iter().map(Surecall::name)).collect();
+            config.listen().check(&names)?;
+            if last.is_some_and(|last| last.config.listen().authenticates())
+                && !config.listen().authenticates()
+            {
+                return Err(Failure::usage("it would let anyone in; restart the proxy if that is meant"));
+            }
         }
-        for (upstream, builder) in changes {
-            upstream.server.reconfigure(builder)?;
+
+        let mut servers = BTreeMap::new();
+        for (server, builder) in built.into_iter().zip(builders()?) {
+            let name = server.name().to_owned();
+            let earlier = last.and_then(|last| match scope {
+                Scope::One => last.only(),
+                Scope::All(_) => last.servers.get(&name),
+            });
+            // Even one that is replaced gets the new rules, for the calls that it still holds.
+            earlier.map(|earlier| earlier.server.reconfigure(builder)).transpose()?;
+            let is_same = config.servers().any(|it| it == name)
+                && last.is_some_and(|last| last.config.same_connection(&config, &name));
+            let kept = earlier.filter(|earlier| is_same && earlier.server.name() == name);
+            servers.insert(name, kept.cloned().unwrap_or_else(|| closer.adopt(server)));
         }
         Ok(Self { config, servers })
     }
@@ -145,21 +162,23 @@ impl Loaded {
 fn builders(
     config: &Config,
     target: &Target,
-    scope: Scope,
+    scope: &Scope,
     last: Option<&Loaded>,
-) -> Result<impl Iterator<Item = Builder>, Failure> {
-    let is_open = target.server.is_none() && !target.is_direct();
-    let names: Vec<_> = match scope {
+) -> Result<Vec<Builder>, Failure> {
+    let is_served = |name: &&str| match scope {
+        _ if target.server.is_some() || target.is_direct() => false,
         // The client stays with its server when another is added.
-        Scope::One if is_open => config
-            .servers()
-            .filter(|name| last.is_some_and(|last| last.servers.contains_key(*name)))
-            .collect(),
-        _ => Vec::new(),
+        Scope::One => last.is_some_and(|last| last.servers.contains_key(*name)),
+        Scope::All(_) => true,
     };
-    let builders = match names.is_empty() {
-        true => vec![target.builder(config)?],
-        false => names.into_iter().map(|name| config.builder(Some(name))).collect::<Result<_, _>>()?,
+    let named = config.servers().filter(is_served).map(|name| config.builder(Some(name)));
+    let mut builders = named.collect::<Result<Vec<_>, _>>()?;
+    if builders.is_empty() {
+        builders.push(target.builder(config)?);
+    }
+    let equip = |builder: Builder| match scope {
+        Scope::One => builder.forward_stderr(),
+        Scope::All(metrics) => builder.forward_stderr().sink(metrics.sink()),
     };
-    Ok(builders.into_iter())
+    Ok(builders.into_iter().map(equip).collect())
 }

@@ -9,7 +9,7 @@ use surecall::{Json, health::Receipt};
 use tokio::{
     io::AsyncWriteExt,
     sync::Notify,
-    time::{Instant, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -18,10 +18,12 @@ use self::{
     pipes::{Input, Output},
 };
 use super::{
+    access::Access,
     dialect,
+    home::Home,
     outlet::{Drain, Outlet, Parcel, Receipts, outlet},
     session::{Load, Session},
-    settings::Settings,
+    settings::{GLANCE, Settings},
 };
 use crate::exit::Failure;
 
@@ -53,7 +55,7 @@ pub(super) async fn serve(settings: Settings) -> Result<(), Failure> {
     let ((outlet, drain), load) = (outlet(), Load::new(CALLS_IN_FLIGHT));
     let upstream =
         settings.current().only().cloned().ok_or_else(|| Failure::usage("pick a server with --server"))?;
-    let session = Session::new(&upstream, outlet.clone(), load.clone());
+    let session = Session::new(&upstream, Access::default(), Home::at(outlet.clone()), load.clone());
     drop(upstream);
     let (written, ending) = Default::default();
     let front = Arc::new(Front { settings, session, load, outlet, written, ending });
@@ -61,7 +63,11 @@ pub(super) async fn serve(settings: Settings) -> Result<(), Failure> {
     // Tasks take turns with the calls, so that many answers gather for one write.
     tokio::spawn(front.clone().write(drain, output));
     let reading = tokio::spawn(front.clone().read(input));
-    front.ending.run_until_cancelled(termination).await;
+    tokio::select! {
+        () = termination => {}
+        () = front.ending.cancelled() => {}
+        () = front.watch_config() => {}
+    }
     reading.abort();
 
     front.session.wind_down();
@@ -77,9 +83,7 @@ impl Front {
         let mut lines = Lines::new(input);
         while lines.fill().await {
             // Whatever was sent after the config changed was read after it too, so one look serves all.
-            if let Some(upstream) = self.settings.current().only() {
-                self.session.follow(upstream);
-            }
+            self.reload();
             let limit = self.session.link().server.max_message_size();
             while let Some(line) = lines.next(limit) {
                 self.room().await;
@@ -90,6 +94,21 @@ impl Front {
                             .send(Parcel::answer(id.unwrap_or(Json::NULL), Err(dialect::too_large(limit))));
                     }
                 }
+            }
+        }
+    }
+
+    fn reload(&self) {
+        if let Some(upstream) = self.settings.current().only() {
+            self.session.follow(upstream);
+        }
+    }
+
+    async fn watch_config(&self) {
+        loop {
+            sleep(GLANCE).await;
+            if !self.load.work.is_empty() {
+                self.reload();
             }
         }
     }

@@ -32,7 +32,8 @@ impl Listener {
 
     /// A child cannot say which of several calls its request is about, and sends it to the listener.
     pub(super) fn start_for_questions(&self, session: &Arc<Session>) {
-        if session.open_requests() > 1 || !session.parking.is_empty() {
+        // A named agent's session is shared by all its clients, and one must not get another's question.
+        if session.access.agent.is_none() && (session.open_requests() > 1 || !session.parking.is_empty()) {
             self.start_for(session, Era::Modern);
         }
     }
@@ -41,7 +42,7 @@ impl Listener {
     pub(super) fn moved(&self, session: &Arc<Session>) {
         if self.0.lock().take() == Some(Era::Legacy) {
             self.start(session);
-            session.home.tell(None, &dialect::list_changed("tools"), &Object::new());
+            session.home.announce("tools");
         }
     }
 
@@ -91,6 +92,7 @@ impl Exchange {
             ended = stream => ended,
         };
         ended.map(|mut result| {
+            self.era.complete(&mut result);
             result.update("_meta", |meta| meta.set(SUBSCRIPTION, self.id.clone()));
             result
         })

@@ -4,13 +4,14 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use surecall::{
-    Call, Json, Object, Reply,
-    health::{Late, Receipt, meta},
+    Call, Code, Json, Object, Reply,
+    health::{Answer, Late, Receipt, RpcError, meta},
     layers::{TaskHint, task_id},
 };
 use tokio::time::sleep;
 
 use super::{
+    dialect,
     exchange::{Exchange, Told},
     relay::Relay,
     upstream::Link,
@@ -50,9 +51,9 @@ impl Exchange {
             hint: self.call.extension().cloned().unwrap_or_default(),
         };
         self.session().tasks.0.lock().insert(id.clone(), task);
-        let session = Arc::downgrade(self.session());
+        let (session, link) = (Arc::downgrade(self.session()), self.link.clone());
         tokio::spawn(async move {
-            drop(end.await);
+            drop((end.await, link));
             sleep(KEPT).await;
             session.upgrade().and_then(|session| session.tasks.0.lock().remove(&id));
         });
@@ -61,7 +62,7 @@ impl Exchange {
     /// Serves `tasks/get`, `tasks/result` and the rest.
     pub(super) async fn ask_about_task(&self) -> Told {
         let Some(task) = self.session().tasks.find(self.call.params()) else {
-            return (self.forward(&self.link).await, None);
+            return (self.ask_about_other_tasks().await, None);
         };
         let answer = self.forward(&task.link).await;
         let judged = async {
@@ -79,9 +80,32 @@ impl Exchange {
             () = self.call.signals().cancelled() => (Ok(Object::new()), None),
         }
     }
+
+    /// The server sees one client in all agents, so an agent is shown only the tasks of its own session.
+    async fn ask_about_other_tasks(&self) -> Answer {
+        let session = self.session();
+        if session.access.agent.is_none() {
+            return self.forward(&self.link).await;
+        }
+        if self.method() != "tasks/list" {
+            return Err(dialect::refusal(
+                RpcError::INVALID_PARAMS,
+                Code::InvalidParams,
+                "there is no such task",
+            ));
+        }
+        let page = self.forward(&self.link).await?;
+        let mut tasks = page.get("tasks").and_then(Json::as_array).unwrap_or_default();
+        tasks.retain(|task| task.as_object().is_some_and(|task| session.tasks.find(&task).is_some()));
+        Ok(page.with("tasks", Json::from_iter(tasks)))
+    }
 }
 
 impl Tasks {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.lock().is_empty()
+    }
+
     /// Whether a notification holds a task's result. If so, it is sent on once the verdict is there.
     pub(super) fn hold_back(&self, state: &Object, relay: &Relay) -> bool {
         let Some(task) = self.find(state).filter(|_| has_result(state)) else { return false };

@@ -35,7 +35,8 @@ pub(super) struct Link {
     /// What the client told an earlier link, which this one must hear first.
     recap: Vec<Call>,
     recapped: OnceCell<()>,
-    closed: DropGuard,
+    pub(super) only_modern: OnceCell<bool>,
+    _in_use: DropGuard,
 }
 
 impl Closer {
@@ -67,8 +68,17 @@ impl Upstream {
             unused.cancelled().await;
             Box::pin(session.close_session()).await;
         });
-        let (upstream, retired, recapped) = (self.clone(), closed.child_token(), OnceCell::new());
-        Arc::new(Link { upstream, server, retired, recap, recapped, closed: closed.drop_guard() })
+        let (upstream, retired, (recapped, only_modern)) =
+            (self.clone(), closed.child_token(), Default::default());
+        Arc::new(Link {
+            upstream,
+            server,
+            retired,
+            recap,
+            recapped,
+            only_modern,
+            _in_use: closed.drop_guard(),
+        })
     }
 }
 
@@ -83,10 +93,5 @@ impl Link {
             Box::pin(self.recapped.get_or_init(recap)).await;
         }
         self.server.send(call).await
-    }
-
-    /// Ends the session now, whoever still uses it.
-    pub(super) fn close(&self) {
-        self.closed.token().cancel();
     }
 }

@@ -1,0 +1,126 @@
+//! Takes connections, and signs an answer's receipts once its bytes have left.
+
+use std::{
+    convert::Infallible,
+    io::{self, IoSlice, Write},
+    pin::{Pin, pin},
+    sync::Arc,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
+use tokio::{
+    io::{AsyncRead, AsyncWrite, ReadBuf},
+    net::{TcpListener, TcpStream},
+    time::sleep,
+};
+
+use super::Front;
+use crate::proxy::outlet::Receipts;
+
+/// Longer than clients and load balancers keep an idle connection, so that they are the ones to close it.
+/// A request that crosses our close would be a write in doubt.
+const IDLE: Duration = Duration::from_secs(620);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+const HEAD_SIZE: usize = 64 << 10;
+const FULL: &[u8] =
+    b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
+
+/// The receipts of the answers that a connection has taken and not yet written.
+#[derive(Clone, Default)]
+pub(super) struct Unflushed(Arc<Mutex<Receipts>>);
+
+impl Unflushed {
+    pub(super) fn add(&self, receipts: Receipts) {
+        self.0.lock().append(receipts);
+    }
+}
+
+impl Front {
+    pub(super) async fn accept(self: &Arc<Self>, listener: TcpListener) {
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) if self.connections.len() >= self.policy().listen().max_connections() => {
+                    self.metrics.count_refusal(503);
+                    _ = stream.into_std().and_then(|mut stream| stream.write_all(FULL));
+                }
+                Ok((stream, _)) => _ = self.connections.spawn(self.clone().converse(stream)),
+                Err(error) => {
+                    tracing::warn!(%error, "a connection could not be taken");
+                    sleep(ACCEPT_PAUSE).await;
+                }
+            }
+        }
+    }
+
+    async fn converse(self: Arc<Self>, stream: TcpStream) {
+        _ = stream.set_nodelay(true);
+        let unflushed = Unflushed::default();
+        let wire = TokioIo::new(Wire { stream, unflushed: unflushed.clone() });
+        let service = service_fn(|request| {
+            let (front, unflushed) = (self.clone(), unflushed.clone());
+            async move {
+                Ok::<_, Infallible>(front.route(request, unflushed).await.unwrap_or_else(|refusal| {
+                    front.metrics.count_refusal(refusal.status.as_u16());
+                    refusal.into()
+                }))
+            }
+        });
+        let mut settings = http1::Builder::new();
+        settings.timer(TokioTimer::new()).header_read_timeout(IDLE).max_header_size(HEAD_SIZE);
+        let mut connection = pin!(settings.serve_connection(wire, service));
+        if self.draining.run_until_cancelled(connection.as_mut()).await.is_none() {
+            connection.as_mut().graceful_shutdown();
+            _ = connection.await;
+        }
+    }
+}
+
+/// hyper flushes once it has written all that it holds. The runtime has one thread, so the receipts are
+/// signed before any request that the client sends in return is taken.
+struct Wire {
+    stream: TcpStream,
+    unflushed: Unflushed,
+}
+
+impl AsyncRead for Wire {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(cx, buffer)
+    }
+}
+
+impl AsyncWrite for Wire {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(cx, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write_vectored(cx, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        ready!(Pin::new(&mut self.stream).poll_flush(cx))?;
+        let written = std::mem::take(&mut *self.unflushed.0.lock());
+        written.sign();
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}

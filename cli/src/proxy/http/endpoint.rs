@@ -1,0 +1,127 @@
+//! The MCP endpoint of one server.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, header};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::{Body, Incoming};
+use surecall::{
+    Json,
+    health::{Frame, Message},
+};
+use tokio::time::timeout;
+
+use super::{
+    Front,
+    connection::Unflushed,
+    headers,
+    identity::{Policy, Visitor},
+    response::{self, Pending, Refusal, Response},
+};
+use crate::proxy::{
+    dialect::{self, Era, INITIALIZE},
+    outlet::outlet,
+    session::{Session, busy},
+};
+
+const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
+const BODY_PATIENCE: Duration = Duration::from_secs(60);
+
+impl Front {
+    pub(super) async fn endpoint(
+        &self,
+        policy: &Policy,
+        server: &str,
+        request: Request<Incoming>,
+        unflushed: Unflushed,
+    ) -> Result<Response, Refusal> {
+        let (head, body) = request.into_parts();
+        let identity = policy.identify(&head.headers).await?;
+        let visitor = policy.admit(identity, server)?;
+        let session_id = headers::text(&head.headers, &SESSION_ID);
+        match (head.method, session_id) {
+            (Method::POST, _) => {
+                let limit = policy.listen().max_body().min(visitor.upstream.server.max_message_size());
+                let frame = dialect::parse(read(&head.headers, body, limit).await?);
+                // The config may have changed while the body came.
+                let policy = self.policy.lock().clone();
+                let visitor = policy.admit(visitor.identity, server)?;
+                let (pending, era, new_id) = self.post(&visitor, &head.headers, frame, unflushed)?;
+
+                let mut response = match pending {
+                    Some(pending) => pending.respond(era, headers::takes_events(&head.headers)).await,
+                    None => response::empty(StatusCode::ACCEPTED),
+                };
+                response.headers_mut().extend(new_id.map(|id| (SESSION_ID, id)));
+                Ok(response)
+            }
+            (Method::GET, Some(id)) => {
+                let drain = self.sessions.find(id, &visitor)?.home.attend();
+                Ok(Pending { drain, unflushed, cancels: None }.stream(None))
+            }
+            (Method::DELETE, Some(id)) => {
+                self.sessions.end(id, &visitor).map(|()| response::empty(StatusCode::OK))
+            }
+            _ => Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "MCP messages are sent with POST")),
+        }
+    }
+
+    /// Hands `frame` to its session. Returns what will be heard of it, and the id of a session that it opened.
+    fn post(
+        &self,
+        visitor: &Visitor<'_>,
+        headers: &HeaderMap,
+        frame: Frame,
+        unflushed: Unflushed,
+    ) -> Result<(Option<Pending>, Era, Option<HeaderValue>), Refusal> {
+        let era = headers::check(headers, &frame)?;
+        let request = match &frame {
+            Frame::Single(Ok(Message::Request { id, method, .. })) => Some((id, method.as_str())),
+            _ => None,
+        };
+        let id = request.map_or(&Json::NULL, |(id, _)| id).clone();
+        if request.is_some() && self.load.places.available_permits() == 0 {
+            return Err(Refusal::with(StatusCode::SERVICE_UNAVAILABLE, busy()).of(&id));
+        }
+        let (session, new_id): (Arc<Session>, _) = match (era, request, headers::text(headers, &SESSION_ID)) {
+            // All the clients of an agent share a session, so an id would not say whose request is meant.
+            (Era::Modern, None, _) if headers::is_cancellation(&frame) => return Ok((None, era, None)),
+            (Era::Modern, ..) => (self.sessions.shared(visitor, &self.load), None),
+            (Era::Legacy, Some((_, INITIALIZE)), _) => {
+                let (session_id, session) =
+                    self.sessions.open(visitor, &self.load).map_err(|it| it.of(&id))?;
+                (session, HeaderValue::try_from(session_id).ok())
+            }
+            (Era::Legacy, _, Some(session_id)) => (self.sessions.find(session_id, visitor)?, None),
+            (Era::Legacy, _, None) => {
+                let cause = "the request has no Mcp-Session-Id; send `initialize` first";
+                return Err(Refusal::new(StatusCode::BAD_REQUEST, cause).of(&id));
+            }
+        };
+        let (outlet, drain) = outlet();
+        let is_answered = session.take(frame, &outlet);
+        let cancels = (era == Era::Modern).then_some(session);
+        Ok((is_answered.then(|| Pending { drain, unflushed, cancels }), era, new_id))
+    }
+}
+
+async fn read(headers: &HeaderMap, body: Incoming, limit: usize) -> Result<Bytes, Refusal> {
+    // A web page can send any other type without asking first.
+    let content_type = headers::text(headers, &header::CONTENT_TYPE).and_then(|it| it.split(';').next());
+    if !content_type.is_some_and(|it| it.trim().eq_ignore_ascii_case("application/json")) {
+        return Err(Refusal::new(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "the Content-Type must be application/json",
+        ));
+    }
+    let too_large = || Refusal::with(StatusCode::PAYLOAD_TOO_LARGE, dialect::too_large(limit));
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    match timeout(BODY_PATIENCE, Limited::new(body, limit).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+        _ => Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive whole")),
+    }
+}

@@ -1,0 +1,109 @@
+//! Checks that a request's headers say what its body says, since gateways route by the one and we act on the other.
+
+use std::borrow::Cow;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use http::{HeaderMap, HeaderName, StatusCode, header};
+use serde_json::json;
+use surecall::{
+    Code, Json, Object,
+    health::{Frame, Message, RpcError},
+};
+
+use super::response::Refusal;
+use crate::proxy::dialect::{self, CANCELLED, CAPABILITIES, Era, LEGACY_VERSIONS, MODERN_VERSION};
+
+const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
+const METHOD: HeaderName = HeaderName::from_static("mcp-method");
+const NAME: HeaderName = HeaderName::from_static("mcp-name");
+
+pub(super) fn text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+pub(super) fn takes_events(headers: &HeaderMap) -> bool {
+    let mut accepted = headers.get_all(header::ACCEPT).iter().filter_map(|it| it.to_str().ok()).peekable();
+    accepted.peek().is_none() || accepted.any(|it| it.contains("text/event-stream") || it.contains("*/*"))
+}
+
+pub(super) fn is_cancellation(frame: &Frame) -> bool {
+    matches!(frame, Frame::Single(Ok(Message::Notification { method, .. })) if method == CANCELLED)
+}
+
+/// The era of a POST, unless it is one that must be refused.
+pub(super) fn check(headers: &HeaderMap, frame: &Frame) -> Result<Era, Refusal> {
+    let bad = |error| Refusal::with(StatusCode::BAD_REQUEST, error);
+    let version = text(headers, &VERSION);
+    let is_legacy = version.is_none_or(|version| LEGACY_VERSIONS.contains(&version));
+    match frame {
+        Frame::Single(Err(invalid)) if invalid.has_method || invalid.id.is_none() => {
+            let id = invalid.id.clone().filter(|id| id.is_string() || id.is_number());
+            Err(bad(dialect::unreadable(invalid)).of(&id.unwrap_or(Json::NULL)))
+        }
+        Frame::Single(Ok(Message::Request { id, method, params })) => {
+            let is_greeting = method == dialect::INITIALIZE && dialect::version(params).is_none();
+            if is_greeting || (is_legacy && Era::of(method, params) == Era::Legacy) {
+                return Ok(Era::Legacy);
+            }
+            check_modern(headers, method, params).map(|()| Era::Modern).map_err(|refusal| refusal.of(id))
+        }
+        _ if is_legacy => Ok(Era::Legacy),
+        Frame::Single(Ok(Message::Notification { .. })) if version == Some(MODERN_VERSION) => Ok(Era::Modern),
+        _ if version == Some(MODERN_VERSION) => Err(Refusal::new(
+            StatusCode::BAD_REQUEST,
+            "in this revision a body is one request or notification",
+        )),
+        _ => Err(bad(unsupported(version.unwrap_or_default()))),
+    }
+}
+
+fn check_modern(headers: &HeaderMap, method: &str, params: &Object) -> Result<(), Refusal> {
+    let bad = |error| Err(Refusal::with(StatusCode::BAD_REQUEST, error));
+    let invalid = |rpc_code, cause: &str| dialect::refusal(rpc_code, Code::InvalidRequest, cause);
+    let meta = params.object("_meta").unwrap_or_default();
+    let (Some(version), Some(_)) = (meta.text(dialect::VERSION), meta.get(CAPABILITIES)) else {
+        return bad(match text(headers, &VERSION) {
+            Some(version) if version != MODERN_VERSION && !LEGACY_VERSIONS.contains(&version) => {
+                unsupported(version)
+            }
+            _ => invalid(
+                RpcError::INVALID_PARAMS,
+                "`_meta` must hold the protocol version and the client's capabilities",
+            ),
+        });
+    };
+    let name = match method {
+        "tools/call" | "prompts/get" => params.text("name"),
+        "resources/read" => params.text("uri"),
+        "tasks/get" | "tasks/update" | "tasks/cancel" => params.text("taskId"),
+        _ => None,
+    };
+    for (header, expected) in [(VERSION, Some(&*version)), (METHOD, Some(method)), (NAME, name.as_deref())] {
+        if expected.is_some() && decoded(headers, &header).as_deref() != expected {
+            let cause = format!("the header {header} is missing, or is not what the body says");
+            return bad(invalid(RpcError::HEADER_MISMATCH, &cause));
+        }
+    }
+    if version != MODERN_VERSION {
+        return bad(unsupported(&version));
+    }
+    if method == dialect::INITIALIZE {
+        let error = invalid(RpcError::METHOD_NOT_FOUND, "this revision has no `initialize`");
+        return Err(Refusal::with(StatusCode::NOT_FOUND, error));
+    }
+    Ok(())
+}
+
+/// The one value of a header, which may be in MCP's Base64 form.
+fn decoded<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<Cow<'a, str>> {
+    let value = text(headers, name).filter(|_| headers.get_all(name).iter().count() == 1)?;
+    match value.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) {
+        Some(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok().map(Cow::Owned),
+        None => Some(value.into()),
+    }
+}
+
+fn unsupported(requested: &str) -> RpcError {
+    let RpcError(error) = RpcError::new(RpcError::UNSUPPORTED_VERSION, "Unsupported protocol version");
+    RpcError(error.with("data", json!({"supported": [MODERN_VERSION], "requested": requested})))
+}

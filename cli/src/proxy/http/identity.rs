@@ -1,0 +1,157 @@
+//! Who is calling, by their credential alone, and what they may reach.
+
+use std::{borrow::Cow, collections::HashMap, sync::Arc};
+
+use aws_lc_rs::digest::{SHA256, digest};
+use http::{HeaderMap, StatusCode, header, uri::Authority};
+use surecall::config::listen::{Listen, TokenHash, Tools, is_loopback};
+use url::{Host, Url};
+
+use super::{headers, jwt::Issuer, response::Refusal};
+use crate::{
+    output,
+    proxy::{random_id, settings::Loaded, upstream::Upstream},
+};
+
+/// One version of the config, ready to judge requests.
+pub(super) struct Policy {
+    pub(super) loaded: Arc<Loaded>,
+    owners: HashMap<TokenHash, Arc<str>>,
+    issuer: Option<Arc<Issuer>>,
+}
+
+/// A credential that was good when it was shown.
+#[derive(Clone)]
+pub(super) enum Identity {
+    /// The config asks for none.
+    Local,
+    Token(TokenHash),
+    Jwt(Arc<Issuer>, Arc<str>),
+}
+
+/// An agent at a server that is open to it.
+pub(super) struct Visitor<'a> {
+    pub(super) identity: Identity,
+    pub(super) agent: Option<Arc<str>>,
+    pub(super) upstream: &'a Arc<Upstream>,
+    pub(super) tools: &'a Tools,
+    pub(super) max_sessions: usize,
+}
+
+impl Policy {
+    pub(super) fn new(loaded: Arc<Loaded>, last: Option<&Self>) -> Self {
+        let listen = loaded.config.listen();
+        let agents = listen.agents.iter();
+        let owners =
+            agents.flat_map(|(name, it)| it.token_sha256.iter().map(|hash| (*hash, name.as_str().into())));
+        let issuer = listen.jwt.as_ref().map(|jwt| {
+            let known = last.and_then(|last| last.issuer.clone()).filter(|issuer| issuer.is(jwt));
+            known.unwrap_or_else(|| Arc::new(Issuer::new(jwt.clone())))
+        });
+        Self { owners: owners.collect(), issuer, loaded }
+    }
+
+    pub(super) fn listen(&self) -> &Listen {
+        self.loaded.config.listen()
+    }
+
+    /// Keeps web pages out. One can reach loopback under a name of its own, by DNS rebinding.
+    pub(super) fn check_site(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+        let is_open = !self.listen().authenticates();
+        let is_local = |host: &str| {
+            let host = host.parse::<Authority>().ok().and_then(|it| Host::parse(it.host()).ok());
+            host.is_some_and(|host| is_loopback(&host))
+        };
+        if is_open && !headers::text(headers, &header::HOST).is_some_and(is_local) {
+            let cause = "without authentication, the Host must be localhost or a loopback address";
+            return Err(Refusal::new(StatusCode::FORBIDDEN, cause));
+        }
+        let is_welcome = |origin: &str| {
+            self.listen().origins.iter().any(|listed| listed == origin)
+                || Url::parse(origin).is_ok_and(|url| url.host().is_some_and(|host| is_loopback(&host)))
+        };
+        match headers.get(header::ORIGIN) {
+            Some(origin) if !origin.to_str().is_ok_and(is_welcome) => {
+                Err(Refusal::new(StatusCode::FORBIDDEN, "this Origin is not in `origins` of [listen]"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) async fn identify(&self, headers: &HeaderMap) -> Result<Identity, Refusal> {
+        if !self.listen().authenticates() {
+            return Ok(Identity::Local);
+        }
+        let credential = headers::text(headers, &header::AUTHORIZATION).and_then(|it| it.split_once(' '));
+        let Some((_, token)) = credential.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
+            return Err(Refusal::new(
+                StatusCode::UNAUTHORIZED,
+                "send the agent's token as `Authorization: Bearer`",
+            ));
+        };
+        // The time that a lookup takes can tell of the hash at most, and that does not give the token.
+        let hash = hash(token.trim());
+        match &self.issuer {
+            Some(issuer) if !self.owners.contains_key(&hash) => {
+                Ok(Identity::Jwt(issuer.clone(), Box::pin(issuer.agent(token.trim())).await?))
+            }
+            _ => Ok(Identity::Token(hash)),
+        }
+    }
+
+    /// Lets `identity` in at the server called `name`, or with no name at the only one.
+    pub(super) fn admit(&self, identity: Identity, name: &str) -> Result<Visitor<'_>, Refusal> {
+        let listen = self.listen();
+        let known = match &identity {
+            Identity::Local => (!listen.authenticates()).then_some((None, &None)),
+            Identity::Token(hash) => {
+                self.owners.get(hash).map(|name| (Some(name), &listen.agents[&**name].tools))
+            }
+            Identity::Jwt(issuer, _) if !self.issuer.as_ref().is_some_and(|it| Arc::ptr_eq(it, issuer)) => {
+                None
+            }
+            Identity::Jwt(_, name) => match listen.agents.get(&**name) {
+                // The issuer must not be able to speak for an agent that has a token of its own.
+                Some(agent) => agent.token_sha256.is_empty().then_some((Some(name), &agent.tools)),
+                None => listen.jwt.as_ref().map(|jwt| (Some(name), &jwt.tools)),
+            },
+        };
+        let (agent, access) =
+            known.ok_or_else(|| Refusal::new(StatusCode::UNAUTHORIZED, "the token is not valid"))?;
+        let upstream = match name {
+            "" => self.loaded.only(),
+            _ => self.loaded.servers.get(&*decoded(name)),
+        };
+        let Some(upstream) = upstream else {
+            return Err(Refusal::new(StatusCode::NOT_FOUND, "there is no such server; each is at /NAME/mcp"));
+        };
+        let tools = access.as_ref().map_or(Some(&Tools::All), |access| access.get(upstream.server.name()));
+        let tools = tools
+            .ok_or_else(|| Refusal::new(StatusCode::FORBIDDEN, "this server is closed to this agent"))?;
+        Ok(Visitor { agent: agent.cloned(), identity, upstream, tools, max_sessions: listen.max_sessions() })
+    }
+}
+
+fn decoded(segment: &str) -> Cow<'_, str> {
+    if !segment.contains('%') {
+        return segment.into();
+    }
+    let escaped = segment.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
+    url::form_urlencoded::parse(escaped.as_bytes()).map(|(name, _)| name).collect::<String>().into()
+}
+
+fn hash(token: &str) -> TokenHash {
+    let mut hash = [0; 32];
+    hash.copy_from_slice(digest(&SHA256, token.as_bytes()).as_ref());
+    TokenHash(hash)
+}
+
+/// Prints a new token for `agent`, and what the config keeps of it.
+pub(in crate::proxy) fn print_new_token(agent: &str) -> std::io::Result<()> {
+    let token = format!("sc_{}", random_id());
+    let (agent, hash) = (toml_edit::Key::new(agent), hex::encode(hash(&token).0));
+    output::line(format_args!(
+        "The agent's token. It is not stored, and is not shown again:\n\n{token}\n\n\
+         For the config:\n\n[listen.agents.{agent}]\ntoken_sha256 = [\"{hash}\"]"
+    ))
+}
