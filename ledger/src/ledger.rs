@@ -104,6 +104,11 @@ impl Ledger {
         self.0.pruner.start(retention);
     }
 
+    /// The same with the default retention, unless one is set already.
+    pub fn retain_by_default(&self) {
+        self.0.pruner.start_unless_set(Retention::default());
+    }
+
     /// The key for digests of arguments: random, and the same for all who share this state.
     pub async fn digest_key(&self) -> Result<DigestKey> {
         if self.0.store.digest_key().is_none() {

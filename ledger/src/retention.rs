@@ -53,6 +53,10 @@ impl Pruner {
         *self.0.lock() = Some((retention, Instant::now()));
     }
 
+    pub(crate) fn start_unless_set(&self, retention: Retention) {
+        self.0.lock().get_or_insert((retention, Instant::now()));
+    }
+
     /// A round of pruning, unless one began a moment ago or is still under way.
     pub(crate) fn due(self: &Arc<Self>) -> Option<Box<dyn Job>> {
         let mut next = self.0.lock();

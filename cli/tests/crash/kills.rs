@@ -3,6 +3,7 @@
 use std::{env, sync::Mutex, time::Duration};
 
 use fastrand::Rng;
+use futures_util::future::join_all;
 use serde_json::json;
 use surecall_testkit::{Client, Script};
 
@@ -53,6 +54,11 @@ async fn restart(site: &mut Site, lost_sign_ins: &mut usize) -> Client {
     proxy
 }
 
+async fn repeat(proxy: &Client, writes: Vec<Write>, tally: &mut Tally) {
+    let answers = join_all(writes.iter().map(|write| proxy.call(write.tool, write.arguments()))).await;
+    writes.into_iter().zip(answers).for_each(|(write, answer)| tally.told(write, answer.verdict()));
+}
+
 /// `SURECALL_TEST_SEED` picks other moments. The scheduler has its say too, so no run is quite the same.
 #[tokio::test(flavor = "multi_thread")]
 async fn two_hundred_kills_cause_no_duplicate_no_false_success_and_no_lost_sign_in() {
@@ -65,10 +71,13 @@ async fn two_hundred_kills_cause_no_duplicate_no_false_success_and_no_lost_sign_
 
     for _ in 0..KILLS {
         let proxy = restart(&mut site, &mut lost_sign_ins).await;
+        repeats += unanswered.len();
+        // Most repeats are made in peace. The rest meet the next kill.
+        let calm = unanswered.extract_if(.., |_| rng.u8(0..4) > 0);
+        repeat(&proxy, calm.collect(), &mut tally).await;
         if rng.u8(0..3) == 0 {
             site.oauth.expire_access_tokens();
         }
-        repeats += unanswered.len();
         let fresh = tools.map(|tool| Write { tool, number: numbers.next().unwrap() });
         let mut writes: Vec<_> = unanswered.drain(..).chain(fresh).collect();
         rng.shuffle(&mut writes);
@@ -94,9 +103,7 @@ async fn two_hundred_kills_cause_no_duplicate_no_false_success_and_no_lost_sign_
     }
 
     let proxy = restart(&mut site, &mut lost_sign_ins).await;
-    for write in unanswered {
-        tally.told(write, proxy.call(write.tool, write.arguments()).await.verdict());
-    }
+    repeat(&proxy, unanswered, &mut tally).await;
     let statuses = tally.check(&site.desk);
     let refreshes = site.oauth.refreshes();
     println!("{statuses:?}; {repeats} repeats, {refreshes} refreshes, {lost_sign_ins} kills before a save");

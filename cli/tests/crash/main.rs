@@ -4,7 +4,9 @@
 //! as it does under `tests/postgres/run`.
 
 mod commands;
+mod fleet;
 mod kills;
 mod site;
 mod stores;
 mod tally;
+mod team;

@@ -51,7 +51,10 @@ impl Site {
     pub(crate) async fn new(state: String, more_config: &str) -> Self {
         let oauth = MockOAuth::start().await;
         let order = MockTool::write("order").key("request_id");
-        let desk = MockServer::help_desk().with_tool(order).protected_by(&oauth);
+        let desk = MockServer::help_desk()
+            .with_tool(order)
+            .with_tool(MockTool::write("payout"))
+            .protected_by(&oauth);
         let config = format!(
             r#"
             agent = "bot"

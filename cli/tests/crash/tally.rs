@@ -32,7 +32,9 @@ impl Tally {
     /// Checks the promises, and counts the writes by their last status.
     pub(crate) fn check(&self, desk: &MockServer) -> BTreeMap<&str, usize> {
         let mut effects = HashMap::<u64, usize>::new();
-        for arguments in ["create_ticket", "order", "refund"].iter().flat_map(|tool| desk.written(tool)) {
+        for arguments in
+            ["create_ticket", "order", "payout", "refund"].iter().flat_map(|tool| desk.written(tool))
+        {
             let number = arguments.get("order").unwrap().decode().unwrap();
             *effects.entry(number).or_default() += 1;
         }

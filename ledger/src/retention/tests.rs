@@ -42,6 +42,7 @@ async fn only_what_nothing_depends_on_ages_out() {
         assert_eq!(count(&ledger).await, 5, "all are young");
 
         ledger.retain(NOTHING);
+        ledger.retain_by_default();
         ledger.check().await.unwrap();
         for (row, id, kept) in rows {
             assert_eq!(ledger.operation(&id).await.unwrap().is_some(), kept, "{row}");
