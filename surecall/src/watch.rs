@@ -126,7 +126,7 @@ impl Watch {
                 return Err(Error::config("the retention's `age` and `max_events` must be more than zero"));
             }
             Some(retention) => ledger.retain(retention),
-            None => ledger.retain(Retention::default()),
+            None => ledger.retain_by_default(),
         }
         let others = self.sinks.into_iter();
         #[cfg(feature = "otel")]
