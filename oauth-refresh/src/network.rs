@@ -72,9 +72,8 @@ impl Network {
     /// Refuses a URL that is not secure, or that lies beyond `reach`.
     pub(crate) async fn vet(&self, url: &Url, reach: Reach) -> Result<(), Error> {
         require_secure(url)?;
-        // The user chose the server's own origin, wherever it is.
-        let addresses = self.addresses.of(url).await;
-        if url.origin() == self.server || addresses.into_iter().all(|address| Reach::of(address) <= reach) {
+        let is_users_choice = reach == Reach::Anywhere || url.origin() == self.server;
+        if is_users_choice || self.addresses.of(url).await.into_iter().all(|it| Reach::of(it) <= reach) {
             return Ok(());
         }
         Err(Error::untrusted(format!(
