@@ -135,3 +135,18 @@ async fn server_that_is_set_up_wrongly_is_a_config_error_that_names_the_cause() 
         assert!(code == Some(2) && said.contains(cause), "{server}: {code:?} {said}");
     }
 }
+
+#[tokio::test]
+async fn proxy_passes_on_what_its_child_writes_for_people() {
+    let desk = MockServer::help_desk();
+    let mut words =
+        ["bash", "-c", r#"echo banner; echo warning >&2; exec "$@""#, "-"].map(String::from).to_vec();
+    words.extend(desk.command().await);
+    let project = Project::new(&format!("servers.desk.command = {}", json!(words)));
+    let log = project.0.path().join("stderr");
+    let client = Client::connect(project.surecall(&["proxy"]).stderr(fs::File::create(&log).unwrap())).await;
+    assert!(!client.call("echo", json!({})).await.is_error());
+    assert!(client.close().await.success());
+    let log = fs::read_to_string(log).unwrap();
+    assert!(log.contains("banner\n") && log.contains("warning\n"), "{log}");
+}

@@ -7,6 +7,8 @@ mod children;
 #[cfg(unix)]
 mod eras;
 mod http;
+#[cfg(target_os = "linux")]
+mod networks;
 mod redirects;
 #[cfg(all(unix, feature = "rmcp"))]
 mod rmcp_client;
