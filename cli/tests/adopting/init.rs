@@ -211,6 +211,8 @@ async fn a_file_that_cannot_be_used_gets_its_cause_and_nothing_is_written() {
     for (name, text, said) in [
         ("a.json", "{\n\"mcpServers\": {\"a\": {} \"b\": {}}}", "line 2"),
         ("a.json", "{“mcpServers”: {}}", "curly quotes"),
+        ("a.json", "```json\n{}\n```", "Markdown fence"),
+        ("a.toml", "model\u{a0}= 'x'", "invisible space"),
         ("a.json", "", "has no MCP servers"),
         ("a.json", "[]", "has no MCP servers"),
         ("a.json", &deep, "cannot read"),
