@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+
 from harness import HERE, SURECALL, run
 
 HI = '{"message":"hi"}'
@@ -14,7 +15,9 @@ HI = '{"message":"hi"}'
 def example(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
     """A copy of the example, in a folder where npx finds the pinned servers."""
     folder = tmp_path / "filesystem"
-    shutil.copytree(HERE.parent.parent / "examples" / "filesystem", folder, ignore=shutil.ignore_patterns("state"))
+    shutil.copytree(
+        HERE.parent.parent / "examples" / "filesystem", folder, ignore=shutil.ignore_patterns("state")
+    )
     for name in ("node_modules", "package.json"):
         (tmp_path / name).symlink_to(HERE / name)
     monkeypatch.chdir(tmp_path)
@@ -37,7 +40,9 @@ def test_a_write_that_the_server_refuses_fails(example: Path) -> None:
 
 @pytest.mark.usefixtures("example")
 def test_a_stdio_server_needs_no_config() -> None:
-    reply = run(SURECALL, "call", "echo", HI, "--json", "--", "npx", "-y", "@modelcontextprotocol/server-everything")
+    reply = run(
+        SURECALL, "call", "echo", HI, "--json", "--", "npx", "-y", "@modelcontextprotocol/server-everything"
+    )
     assert reply["result"]["content"][0]["text"] == "Echo: hi"
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+
 from harness import PEERS, RMCP_PEER, SURECALL, VERDICT, free_port, npm_server, python, run, serving
 
 CLIENTS = {
@@ -69,7 +70,9 @@ def test_no_client_takes_a_pending_approval_for_success(call: Caller, config: Pa
     assert (verdict["status"], verdict["code"]) == ("waiting", "approval_pending")
     assert not note.exists()
 
-    subprocess.run([SURECALL, "approvals", "approve", verdict["approval"]["id"], "--config", config], check=True)
+    subprocess.run(
+        [SURECALL, "approvals", "approve", verdict["approval"]["id"], "--config", config], check=True
+    )
     approved = call("write_file", path=str(note), content="hello")["result"]
     assert not approved.get("isError")
     assert note.read_text() == "hello"

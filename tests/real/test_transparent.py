@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+
 from harness import RMCP_PEER, SURECALL, VERDICT, npm_server, python
 from wire import STATELESS, Json, Request, converse
 

@@ -16,7 +16,11 @@ INFO = {"name": "wire", "version": "1"}
 CAPABILITIES: Json = {"roots": {}, "sampling": {}, "elicitation": {"form": {}}}
 ANSWERS: Json = {
     "roots/list": {"roots": []},
-    "sampling/createMessage": {"role": "assistant", "model": "fixed", "content": {"type": "text", "text": "42"}},
+    "sampling/createMessage": {
+        "role": "assistant",
+        "model": "fixed",
+        "content": {"type": "text", "text": "42"},
+    },
     "elicitation/create": {"action": "accept", "content": {"name": "Ada"}},
 }
 
@@ -34,7 +38,9 @@ def converse(command: Sequence[str], revision: str, requests: Sequence[Request])
             child.terminate()
 
 
-def _exchanges(to: IO[str], back: IO[str], revision: str, requests: Sequence[Request]) -> Iterator[list[Json]]:
+def _exchanges(
+    to: IO[str], back: IO[str], revision: str, requests: Sequence[Request]
+) -> Iterator[list[Json]]:
     def send(**message: Any) -> None:
         print(json.dumps({"jsonrpc": "2.0", **message}), file=to, flush=True)
 
