@@ -12,6 +12,9 @@ pub enum SetupError {
     /// The URL cannot be read.
     #[error("the URL is not valid ({0}); write it in full, as in https://example.com/mcp")]
     Url(#[from] url::ParseError),
+    /// The URL is well-formed, and HTTP cannot carry it.
+    #[error("the URL is too long, or has a character that must be percent-encoded")]
+    UnsendableUrl,
     /// The URL is not for HTTP.
     #[error("the URL must start with https:// or http://")]
     Scheme,

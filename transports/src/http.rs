@@ -64,7 +64,7 @@ impl Http {
 
     /// The server's URL, without any user name or password.
     pub fn url(&self) -> &url::Url {
-        &self.0.connector().origin.url
+        &self.0.connector().origin.home.url
     }
 }
 

@@ -21,7 +21,7 @@ use surecall_health_core::{Attempt, Call, Code, Evidence, Fault, Kind, Message, 
 
 use self::{
     bridge::Wishes,
-    era::{Era, Hello},
+    era::{Era, Hello, Spoken},
     session::Session,
 };
 pub(crate) use self::{
@@ -83,12 +83,12 @@ impl<C: Connect> Client<C> {
 
     async fn request(self: &Arc<Self>, call: &Call) -> Attempt {
         let method = call.method().unwrap_or_default();
-        let spoken = Era::of(method, call.params());
+        let spoken = Spoken::of(method, call.params());
         let mut live = self.live();
         if method == era::INITIALIZE {
             self.greet(Hello::legacy(call.params()));
             live = self.live();
-        } else if spoken == Era::Modern && live.as_ref().is_none_or(|it| it.is_legacy_by_default()) {
+        } else if spoken.era == Era::Modern && live.as_ref().is_none_or(|it| it.is_legacy_by_default()) {
             self.greet(Hello::modern(call.params()));
             live = self.live();
         }
@@ -99,10 +99,10 @@ impl<C: Connect> Client<C> {
                 Err(failure) => return failure,
             },
         };
-        if bridge::handles(method, spoken, session.era, call) {
-            Box::pin(self.bridge(&session, call, spoken)).await
+        if bridge::handles(method, &spoken, session.era) {
+            Box::pin(self.bridge(&session, call, &spoken)).await
         } else {
-            session.forward(call, spoken).await
+            session.forward(call, &spoken).await
         }
     }
 

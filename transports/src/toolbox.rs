@@ -24,7 +24,7 @@ use crate::{
     error::{SEVERAL_HOSTS, cancelled, closed},
     mcp::{
         Scope,
-        era::{self, Era},
+        era::{self, Era, Spoken},
     },
 };
 
@@ -111,7 +111,7 @@ impl Toolbox {
             _ => Attempt::answered(Err(RpcError::new(RpcError::METHOD_NOT_FOUND, "Method not found"))),
         };
         if let (Evidence::Answer(Ok(result)), Era::Modern) =
-            (&mut attempt.evidence, Era::of(method, call.params()))
+            (&mut attempt.evidence, Spoken::of(method, call.params()).era)
         {
             era::modernize(result, method, &introduction(call));
         }

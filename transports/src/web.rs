@@ -1,53 +1,58 @@
 //! One HTTP exchange with one origin, and what can be known of its delivery.
 
 mod body;
+mod connect;
 mod status;
 
 use std::{
     error::Error,
     sync::{Arc, OnceLock},
-    time::Duration,
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header};
+use hyper_util::client::legacy;
 use percent_encoding::percent_decode_str;
-use reqwest::Response;
+
 use surecall_health_core::{Attempt, Code, Fault, Signals, Token, text::one_line};
 use url::{Host, Url};
 
-use self::body::Gate;
 #[cfg(feature = "rmcp")]
 pub(crate) use self::status::retry_after;
+use self::{body::Gate, connect::Pool};
 pub(crate) use self::{
     body::{read_body, without_bom},
     status::{describe, refusal, words},
 };
 use crate::{DEFAULT_MAX_MESSAGE_SIZE, SetupError};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Shorter than the keep-alive of common servers: a write on a connection that is closing ends in doubt.
-const POOL_IDLE: Duration = Duration::from_millis(1500);
-const KEEP_ALIVE: Duration = Duration::from_secs(20);
 const MAX_REDIRECTS: usize = 3;
 
 pub(crate) const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
+pub(crate) type Response = http::Response<hyper::body::Incoming>;
+
 /// Where requests go, and what goes with each. Clones share the connection pool.
 #[derive(Clone)]
 pub(crate) struct Origin {
-    pub(crate) url: Url,
+    pub(crate) home: Arc<Address>,
     pub(crate) max_message_size: usize,
     headers: HeaderMap,
     is_loopback: bool,
     /// Built on first use, because that reads the system's certificates.
-    client: Arc<OnceLock<Result<reqwest::Client, Fault>>>,
+    pool: Arc<OnceLock<Result<Pool, Fault>>>,
+}
+
+/// A URL, and the same as hyper takes it, so that it is not parsed again for each request.
+pub(crate) struct Address {
+    pub(crate) url: Url,
+    uri: Uri,
 }
 
 pub(crate) struct Outgoing<'a> {
     pub(crate) method: Method,
-    pub(crate) url: &'a Url,
+    pub(crate) to: &'a Address,
     pub(crate) body: Option<Bytes>,
     pub(crate) token: Option<&'a Token>,
     /// Told whether the request has left.
@@ -57,31 +62,44 @@ pub(crate) struct Outgoing<'a> {
 pub(crate) struct Incoming {
     pub(crate) response: Response,
     /// Where a redirect led.
-    pub(crate) moved: Option<Url>,
+    pub(crate) moved: Option<Arc<Address>>,
+}
+
+impl Address {
+    /// `None` if HTTP cannot carry the URL. A user name and password are left out.
+    pub(crate) fn new(mut url: Url) -> Option<Self> {
+        _ = (url.set_username(""), url.set_password(None));
+        Some(Self { uri: url.as_str().parse().ok()?, url })
+    }
 }
 
 impl Origin {
     pub(crate) fn new(url: &str) -> Result<Self, SetupError> {
-        let mut url = Url::parse(url)?;
+        let url = Url::parse(url)?;
         if !matches!(url.scheme(), "http" | "https") {
             return Err(SetupError::Scheme);
         }
         let login = (!url.username().is_empty() || url.password().is_some())
             .then(|| format!("{}:{}", url.username(), url.password().unwrap_or_default()));
-        _ = (url.set_username(""), url.set_password(None));
         let is_loopback = match url.host() {
             Some(Host::Ipv4(address)) => address.is_loopback(),
             Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
             host => host == Some(Host::Domain("localhost")),
         };
         let agent = HeaderValue::from_static(concat!("surecall/", env!("CARGO_PKG_VERSION")));
-        let headers = HeaderMap::from_iter([(header::USER_AGENT, agent)]);
+        let mut headers = HeaderMap::from_iter([(header::USER_AGENT, agent)]);
+        let home = Arc::new(Address::new(url).ok_or(SetupError::UnsendableUrl)?);
+        // hyper would format this for each request. Over TLS it may be HTTP/2, which has no such header.
+        if home.url.scheme() == "http" {
+            let host = home.uri.authority().and_then(|host| HeaderValue::from_str(host.as_str()).ok());
+            headers.extend(host.map(|host| (header::HOST, host)));
+        }
         let mut origin = Self {
-            url,
+            home,
             max_message_size: DEFAULT_MAX_MESSAGE_SIZE,
             headers,
             is_loopback,
-            client: Arc::default(),
+            pool: Arc::default(),
         };
         if let Some(login) = login {
             let login = BASE64_STANDARD.encode(percent_decode_str(&login).collect::<Vec<_>>());
@@ -108,44 +126,33 @@ impl Origin {
 
     /// The host and port, which is all of the URL that a message may show.
     pub(crate) fn authority(&self) -> &str {
-        &self.url[url::Position::BeforeHost..url::Position::AfterPort]
+        &self.home.url[url::Position::BeforeHost..url::Position::AfterPort]
     }
 
     fn keeps_secrets(&self) -> bool {
-        self.is_loopback || self.url.scheme() == "https"
+        self.is_loopback || self.home.url.scheme() == "https"
     }
 
-    /// Sends one request, which `add_headers` completes. Only a 307 or 308 within the origin is followed:
-    /// the server has not run the request, and the credentials stay where they belong.
+    /// The headers that every request starts from.
+    pub(crate) fn headers(&self) -> HeaderMap {
+        self.headers.clone()
+    }
+
+    /// Sends one request with `headers`. Only a 307 or 308 within the origin is followed: the server has not
+    /// run the request, and the credentials stay where they belong.
     pub(crate) async fn send(
         &self,
-        outgoing: Outgoing<'_>,
-        add_headers: impl Fn(&mut HeaderMap),
+        outgoing: &Outgoing<'_>,
+        headers: &impl Fn() -> HeaderMap,
     ) -> Result<Incoming, Attempt> {
-        if outgoing.token.is_some() && !self.keeps_secrets() {
-            let cause = "a token is sent only over https:// or to this machine; use an https:// URL";
-            return Err(Attempt::not_sent(Fault::new(Code::InvalidRequest, cause)));
-        }
-        let client = self.client.get_or_init(|| self.build_client());
-        let client = client.as_ref().map_err(|fault| Attempt::not_sent(fault.clone()))?;
-        let (mut moved, mut redirects) = (None, 0);
+        let pool = self.pool(outgoing).map_err(Attempt::not_sent)?;
+        let (mut moved, mut redirects) = (None::<Arc<Address>>, 0);
         loop {
-            let url = moved.as_ref().unwrap_or(outgoing.url);
-            let mut request = reqwest::Request::new(outgoing.method.clone(), url.clone());
-            let headers = request.headers_mut();
-            headers.reserve(self.headers.len() + 10);
-            headers.extend(self.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
-            add_headers(headers);
-            if let Some(token) = outgoing.token {
-                headers.insert(header::AUTHORIZATION, token.header().clone());
-            }
-            let gate = Gate::install(&mut request, outgoing.body.clone(), outgoing.signals);
-            let response = match client.execute(request).await {
-                Ok(response) => response,
-                Err(error) => return Err(self.failure(error, gate.shut())),
-            };
+            let to = moved.as_deref().unwrap_or(outgoing.to);
+            let (gate, sending) = start(pool, outgoing, to, headers());
+            let response = sending.await.map_err(|error| self.failure(error, pool, &gate))?;
             outgoing.signals.set_unsent(false);
-            match self.redirect(&response) {
+            match self.redirect(&response, to) {
                 Some(target) if redirects < MAX_REDIRECTS => {
                     (moved, redirects) = (Some(target), redirects + 1)
                 }
@@ -154,57 +161,68 @@ impl Origin {
         }
     }
 
-    fn redirect(&self, response: &Response) -> Option<Url> {
+    fn pool(&self, outgoing: &Outgoing<'_>) -> Result<&Pool, Fault> {
+        if outgoing.token.is_some() && !self.keeps_secrets() {
+            let cause = "a token is sent only over https:// or to this machine; use an https:// URL";
+            return Err(Fault::new(Code::InvalidRequest, cause));
+        }
+        let pool = self.pool.get_or_init(|| {
+            Pool::new(&self.home.uri, self.is_loopback).map_err(|error| {
+                Fault::new(Code::Unreachable, "TLS cannot be set up; check the system's root certificates")
+                    .because(error)
+            })
+        });
+        pool.as_ref().map_err(Fault::clone)
+    }
+
+    fn redirect(&self, response: &Response, from: &Address) -> Option<Arc<Address>> {
         if !matches!(response.status().as_u16(), 307 | 308) {
             return None;
         }
-        let target = response.url().join(response.headers().get(header::LOCATION)?.to_str().ok()?).ok()?;
-        (target.origin() == self.url.origin()).then_some(target)
+        let target =
+            Address::new(from.url.join(response.headers().get(header::LOCATION)?.to_str().ok()?).ok()?)?;
+        (target.url.origin() == self.home.url.origin()).then(|| Arc::new(target))
     }
 
-    fn failure(&self, error: reqwest::Error, held_back: bool) -> Attempt {
+    fn failure(&self, error: legacy::Error, pool: &Pool, gate: &Gate) -> Attempt {
+        if !error.is_connect() {
+            return if gate.shut() { Attempt::not_sent(broken(error)) } else { Attempt::lost(broken(error)) };
+        }
         let host = self.authority();
-        if error.is_connect() {
-            let cause = if error.is_dns() {
-                format!("the DNS lookup of {host} failed")
-            } else if error.is_timeout() {
-                format!("cannot connect to {host}: no response in {} s", CONNECT_TIMEOUT.as_secs())
-            } else {
-                let route = if error.proxy_url().is_some() { " through the proxy" } else { "" };
-                format!("cannot connect to {host}{route}: {}", root_cause(&error))
-            };
-            Attempt::not_sent(Fault::new(Code::Unreachable, cause).because(error.without_url()))
-        } else if held_back {
-            Attempt::not_sent(broken(error))
-        } else {
-            Attempt::lost(broken(error))
-        }
-    }
-
-    fn build_client(&self) -> Result<reqwest::Client, Fault> {
-        let mut builder = reqwest::Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .pool_idle_timeout(POOL_IDLE)
-            .tcp_keepalive(KEEP_ALIVE);
-        if self.is_loopback {
-            // A proxy has another loopback, and would see the token in the clear.
-            builder = builder.no_proxy();
-            if self.url.scheme() == "http" {
-                builder = builder.tls_certs_only([]);
-            }
-        }
-        builder.build().map_err(|error| {
-            Fault::new(Code::Unreachable, "TLS cannot be set up; check the system's root certificates")
-                .because(error)
-        })
+        let route = if pool.uses_proxy { " through the proxy" } else { "" };
+        // hyper gives this error no public type.
+        let is_dns = causes(&error).any(|cause| cause.to_string() == "dns error");
+        let reason = if is_dns { "the DNS lookup failed".into() } else { root_cause(&error) };
+        Attempt::not_sent(
+            Fault::new(Code::Unreachable, format!("cannot connect to {host}{route}: {reason}"))
+                .because(error),
+        )
     }
 }
 
+/// Not async, so that the request takes no room in the caller's future.
+fn start(
+    pool: &Pool,
+    outgoing: &Outgoing<'_>,
+    to: &Address,
+    mut headers: HeaderMap,
+) -> (Gate, legacy::ResponseFuture) {
+    if let Some(token) = outgoing.token {
+        headers.insert(header::AUTHORIZATION, token.header().clone());
+    }
+    if let Some(login) = &pool.proxy_authorization {
+        headers.insert(header::PROXY_AUTHORIZATION, login.clone());
+    }
+    let (gate, body) = Gate::new(outgoing.body.clone(), outgoing.signals);
+    let mut request = http::Request::new(body);
+    *request.method_mut() = outgoing.method.clone();
+    *request.uri_mut() = to.uri.clone();
+    *request.headers_mut() = headers;
+    (gate, pool.client.request(request))
+}
+
 /// The connection failed after it was made.
-pub(crate) fn broken(error: reqwest::Error) -> Fault {
-    let error = error.without_url();
+pub(crate) fn broken(error: impl Error + Send + Sync + 'static) -> Fault {
     Fault::new(Code::ConnectionLost, format!("the connection broke: {}", root_cause(&error))).because(error)
 }
 
@@ -213,10 +231,12 @@ pub(crate) fn led_astray() -> Fault {
     Fault::new(Code::Redirected, "the server points to a web page, perhaps to sign in")
 }
 
-fn root_cause(error: &reqwest::Error) -> String {
-    // The outermost error is skipped because it quotes the URL.
-    let root = std::iter::successors(error.source(), |&error: &&dyn Error| error.source()).last();
-    let text = root.map_or_else(|| "the request failed".into(), |root| one_line(&root.to_string()));
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    let text = one_line(&causes(error).last().unwrap_or(error).to_string());
     match text.split_once(" (os error") {
         Some((words, _)) => words.to_lowercase(),
         None => text,

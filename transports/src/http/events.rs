@@ -11,11 +11,15 @@ use std::{
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, stream::BoxStream};
 use http::{HeaderValue, header};
-use reqwest::Response;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use sse_stream::SseByteStream;
 use surecall_health_core::{Code, Fault};
 
-use crate::{error::too_large, web::broken};
+use crate::{
+    error::too_large,
+    web::{Response, broken},
+};
 
 /// Room for field names, and for the events that share a chunk with the start of a long one.
 const SLACK: usize = 1 << 20;
@@ -43,10 +47,10 @@ pub(super) fn is_event_stream(response: &Response) -> bool {
 }
 
 impl Events {
-    pub(super) fn new(response: Response, limit: usize) -> Self {
+    pub(super) fn new(body: Incoming, limit: usize) -> Self {
         let unfinished = Arc::new(AtomicUsize::new(0));
         let counter = Arc::clone(&unfinished);
-        let chunks = response.bytes_stream().map(move |chunk| {
+        let chunks = body.into_data_stream().map(move |chunk| {
             let chunk = chunk.map_err(broken)?;
             if chunk.ends_with(b"\n\n") || chunk.ends_with(b"\r\n\r\n") {
                 // Keep-alive comments yield no event, and must not add up.

@@ -9,10 +9,9 @@ use arc_swap::ArcSwap;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
 use parking_lot::Mutex;
 use regex::Regex;
-use reqwest::Response;
+
 use surecall_health_core::{Attempt, Code, Evidence, Fault, HttpStatus, Message, RpcError, Signals};
 use tokio_util::sync::CancellationToken;
-use url::Url;
 
 use super::{
     Endpoint,
@@ -25,7 +24,7 @@ use crate::{
         Head, Link, Request, Scope, default_answer,
         era::{self, Era},
     },
-    web::{self, Incoming, Outgoing},
+    web::{self, Address, Incoming, Outgoing, Response},
 };
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -43,7 +42,9 @@ struct State {
     endpoint: Endpoint,
     scope: Arc<Scope>,
     /// The endpoint's URL, or where it has moved.
-    url: ArcSwap<Url>,
+    address: ArcSwap<Address>,
+    /// The headers of a POST in each era, and the version that they name.
+    post_headers: [OnceLock<(HeaderValue, HeaderMap)>; 2],
     session_id: OnceLock<HeaderValue>,
     ended: CancellationToken,
     /// How far the standalone stream has got.
@@ -53,7 +54,8 @@ struct State {
 impl HttpLink {
     pub(super) fn new(endpoint: Endpoint, scope: Arc<Scope>) -> Self {
         Self(Arc::new(State {
-            url: ArcSwap::from_pointee(endpoint.origin.url.clone()),
+            address: ArcSwap::new(Arc::clone(&endpoint.origin.home)),
+            post_headers: Default::default(),
             session_id: OnceLock::new(),
             ended: scope.closed.child_token(),
             cursor: Mutex::default(),
@@ -75,12 +77,13 @@ impl HttpLink {
 
     /// Opens the standalone stream, or with an event id in `cursor` resumes the stream of that event.
     pub(super) async fn get(&self, head: &Head, cursor: &Cursor) -> Result<Events, Attempt> {
-        let add_headers = |headers: &mut HeaderMap| {
+        let headers = || {
+            let mut headers = self.headers(head);
             headers.insert(header::ACCEPT, EVENTS);
             headers.extend(cursor.id.clone().map(|id| (LAST_EVENT_ID, id)));
+            headers
         };
-        let Incoming { response, .. } =
-            self.http(Method::GET, None, head, &Signals::default(), add_headers).await?;
+        let Incoming { response, .. } = self.http(Method::GET, None, head, headers).await?;
         if !response.status().is_success() {
             let status = web::describe(response).await;
             // A bare 404 here more often means that the server has no route for GET.
@@ -93,34 +96,58 @@ impl HttpLink {
         if !is_event_stream(&response) {
             return Err(Attempt::refused(Fault::new(Code::NoAnswer, "the server offers no event stream")));
         }
-        Ok(Events::new(response, self.limit()))
+        Ok(Events::new(response.into_body(), self.limit()))
     }
 
+    /// Sends anything but a JSON-RPC request.
     async fn http(
         &self,
         method: Method,
         line: Option<String>,
         head: &Head,
-        signals: &Signals,
-        add_headers: impl Fn(&mut HeaderMap),
+        headers: impl Fn() -> HeaderMap,
     ) -> Result<Incoming, Attempt> {
-        let (url, is_post) = (self.0.url.load_full(), line.is_some());
-        let outgoing =
-            Outgoing { method, url: &url, body: line.map(Into::into), token: head.token.as_ref(), signals };
-        let add_headers = |headers: &mut HeaderMap| {
-            if is_post {
-                headers.insert(header::CONTENT_TYPE, web::JSON);
-                headers.insert(header::ACCEPT, JSON_OR_EVENTS);
-            }
-            if let Some(version) = &head.version {
-                headers.insert(PROTOCOL_VERSION, version.clone());
-            }
-            if let Some(id) = self.0.session_id.get().filter(|_| head.era == Era::Legacy) {
-                headers.insert(SESSION_ID, id.clone());
-            }
-            add_headers(headers);
+        let (to, signals) = (self.0.address.load_full(), Signals::default());
+        let outgoing = Outgoing {
+            method,
+            to: &to,
+            body: line.map(Into::into),
+            token: head.token.as_ref(),
+            signals: &signals,
         };
-        self.0.endpoint.origin.send(outgoing, add_headers).await
+        self.0.endpoint.origin.send(&outgoing, &headers).await
+    }
+
+    fn headers(&self, head: &Head) -> HeaderMap {
+        let mut headers = self.0.endpoint.origin.headers();
+        if let Some(version) = &head.version {
+            headers.insert(PROTOCOL_VERSION, version.clone());
+        }
+        if let Some(id) = self.0.session_id.get().filter(|_| head.era == Era::Legacy) {
+            headers.insert(SESSION_ID, id.clone());
+        }
+        headers
+    }
+
+    fn post_headers(&self, head: &Head) -> HeaderMap {
+        let build = || {
+            let mut headers = self.headers(head);
+            headers.insert(header::CONTENT_TYPE, web::JSON);
+            headers.insert(header::ACCEPT, JSON_OR_EVENTS);
+            headers
+        };
+        // By the time that there is a version, the session id is settled too.
+        let Some(version) = &head.version else { return build() };
+        let (usual, headers) =
+            self.0.post_headers[head.era as usize].get_or_init(|| (version.clone(), build()));
+        if usual == version { headers.clone() } else { build() }
+    }
+
+    fn keep_session_id(&self, response: &Response) {
+        if let Some(mut id) = response.headers().get(SESSION_ID).cloned() {
+            id.set_sensitive(true);
+            _ = self.0.session_id.set(id);
+        }
     }
 
     fn has_session(&self, head: &Head) -> bool {
@@ -161,37 +188,43 @@ impl Link for HttpLink {
     const STREAM_PER_REQUEST: bool = true;
 
     async fn request(&self, request: Request<'_>) -> Attempt {
-        let Request { method, params, head, ear, .. } = request;
-        let mirror = (head.era == Era::Modern).then_some(&self.0.endpoint.mirror);
-        let add_headers = |headers: &mut HeaderMap| {
-            if let Some(mirror) = mirror {
-                mirror.add_headers(method, params, headers);
+        let mirror = (request.head.era == Era::Modern).then_some(&self.0.endpoint.mirror);
+        // The block ends the life of what is in it, which keeps the future small.
+        let (body, is_stream, moved) = {
+            let headers = || {
+                let mut headers = self.post_headers(request.head);
+                mirror.inspect(|mirror| mirror.add_headers(request.method, request.params, &mut headers));
+                headers
+            };
+            let to = self.0.address.load_full();
+            let (token, signals) = (request.head.token.as_ref(), request.ear.signals());
+            let outgoing =
+                Outgoing { method: Method::POST, to: &to, body: Some(request.line().into()), token, signals };
+            let Incoming { response, moved } = match self.0.endpoint.origin.send(&outgoing, &headers).await {
+                Ok(incoming) => incoming,
+                Err(failure) => return failure,
+            };
+            if !response.status().is_success() {
+                return Box::pin(self.refusal(response, request.head, moved.is_some())).await;
             }
+            if request.method == era::INITIALIZE {
+                self.keep_session_id(&response);
+            }
+            let is_stream = is_event_stream(&response);
+            (response.into_body(), is_stream, moved)
         };
-        let sent = self.http(Method::POST, Some(request.line()), head, ear.signals(), add_headers).await;
-        let Incoming { response, moved } = match sent {
-            Ok(incoming) => incoming,
-            Err(failure) => return failure,
-        };
-        if !response.status().is_success() {
-            return Box::pin(self.refusal(response, head, moved.is_some())).await;
-        }
-        if method == era::INITIALIZE
-            && let Some(id) = response.headers().get(SESSION_ID)
-        {
-            let mut id = id.clone();
-            id.set_sensitive(true);
-            _ = self.0.session_id.set(id);
-        }
-        let mut attempt = Reader::new(self, &request).read(response).await;
+        let mut reader = Reader::new(self, &request);
+        let mut attempt =
+            if is_stream { Box::pin(reader.read_events(body)).await } else { reader.read_json(body).await };
+        attempt.started = reader.has_heard();
         match (&mut attempt.evidence, moved) {
             // Only an answer proves that the target is the server, and not a sign-in page.
-            (Evidence::Answer(_), Some(target)) => self.0.url.store(Arc::new(target)),
+            (Evidence::Answer(_), Some(target)) => self.0.address.store(target),
             (Evidence::Fault(fault), Some(_)) if fault.code == Code::NoAnswer => *fault = web::led_astray(),
             _ => {}
         }
         if let (Evidence::Answer(Ok(result)), Some(mirror), "tools/list") =
-            (&mut attempt.evidence, mirror, method)
+            (&mut attempt.evidence, mirror, request.method)
         {
             mirror.learn(result);
         }
@@ -199,12 +232,14 @@ impl Link for HttpLink {
     }
 
     async fn send(&self, message: &Message, head: &Head) -> Attempt {
-        let add_headers = |headers: &mut HeaderMap| {
+        let headers = || {
+            let mut headers = self.post_headers(head);
             if let (Message::Notification { method, .. }, Era::Modern) = (message, head.era) {
-                mirror::add_method(method, headers);
+                mirror::add_method(method, &mut headers);
             }
+            headers
         };
-        match self.http(Method::POST, Some(message.to_line()), head, &Signals::default(), add_headers).await {
+        match self.http(Method::POST, Some(message.to_line()), head, headers).await {
             Ok(Incoming { response, .. }) if response.status().is_success() => Attempt::accepted(),
             Ok(Incoming { response, moved }) => self.refusal(response, head, moved.is_some()).await,
             Err(failure) => failure,
@@ -250,8 +285,7 @@ impl Link for HttpLink {
         if self.has_session(head) && !self.0.ended.is_cancelled() {
             let (link, head) = (self.clone(), head.clone());
             self.0.scope.spawn(async move {
-                let signals = Signals::default();
-                let delete = link.http(Method::DELETE, None, &head, &signals, |_| {});
+                let delete = link.http(Method::DELETE, None, &head, || link.headers(&head));
                 _ = tokio::time::timeout(DETACHED_PATIENCE, delete).await;
             });
         }

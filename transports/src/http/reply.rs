@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::Response;
+use hyper::body::Incoming;
 use surecall_health_core::{Attempt, Code, Evidence, Fault, Frame, JsonError, Message};
 use tokio::time::Instant;
 
 use super::{
-    events::{Cursor, Events, is_event_stream},
+    events::{Cursor, Events},
     link::HttpLink,
 };
 use crate::{
@@ -35,20 +35,20 @@ impl<'a> Reader<'a> {
         Self { link, request, heard: 0 }
     }
 
-    pub(super) async fn read(mut self, mut response: Response) -> Attempt {
-        let mut attempt = if is_event_stream(&response) {
-            Box::pin(self.follow(Events::new(response, self.link.limit()))).await
-        } else {
-            match web::read_body(&mut response, self.link.limit()).await {
-                Ok(body) => self.take(body.clone()).unwrap_or_else(|| no_answer(&body)),
-                Err(fault) => Attempt::lost(fault),
-            }
-        };
-        attempt.started = self.heard > 0;
-        attempt
+    pub(super) async fn read_json(&mut self, mut body: Incoming) -> Attempt {
+        match web::read_body(&mut body, self.link.limit()).await {
+            Ok(body) => self.take(body.clone()).unwrap_or_else(|| no_answer(&body)),
+            Err(fault) => Attempt::lost(fault),
+        }
     }
 
-    async fn follow(&mut self, first: Events) -> Attempt {
+    /// Whether the server has said anything else about the request.
+    pub(super) fn has_heard(&self) -> bool {
+        self.heard > 0
+    }
+
+    pub(super) async fn read_events(&mut self, body: Incoming) -> Attempt {
+        let first = Events::new(body, self.link.limit());
         let (mut stream, mut cursor, mut fruitless) = (Ok(first), Cursor::default(), 0);
         loop {
             let (opened, heard, last_id) = (Instant::now(), self.heard, cursor.id.clone());

@@ -11,7 +11,7 @@ use tokio::{sync::watch, time::timeout};
 
 use super::{
     Client, Connect, Ear, Link,
-    era::{self, Era},
+    era::{self, Era, Spoken},
     session::Session,
 };
 use crate::error::cancelled;
@@ -36,24 +36,23 @@ pub(super) struct Wishes {
 }
 
 /// Whether [`Client::bridge`] must see the request.
-pub(super) fn handles(method: &str, spoken: Era, served: Era, call: &Call) -> bool {
-    match (spoken, served) {
+pub(super) fn handles(method: &str, spoken: &Spoken, served: Era) -> bool {
+    match (spoken.era, served) {
         (Era::Legacy, Era::Legacy) => matches!(method, era::INITIALIZE | SET_LEVEL | SUBSCRIBE | UNSUBSCRIBE),
         (Era::Legacy, Era::Modern) => {
             matches!(method, era::INITIALIZE | SET_LEVEL | SUBSCRIBE | UNSUBSCRIBE | "ping")
         }
         (Era::Modern, Era::Legacy) => {
-            matches!(method, era::DISCOVER | era::LISTEN)
-                || era::meta(call.params(), era::LOG_LEVEL).is_some()
+            matches!(method, era::DISCOVER | era::LISTEN) || spoken.meta.get(era::LOG_LEVEL).is_some()
         }
         (Era::Modern, Era::Modern) => false,
     }
 }
 
 impl<C: Connect> Client<C> {
-    pub(super) async fn bridge(&self, session: &Session<C::Link>, call: &Call, spoken: Era) -> Attempt {
+    pub(super) async fn bridge(&self, session: &Session<C::Link>, call: &Call, spoken: &Spoken) -> Attempt {
         let introduction = &session.introduction;
-        match (call.method().unwrap_or_default(), spoken, session.era) {
+        match (call.method().unwrap_or_default(), spoken.era, session.era) {
             (era::INITIALIZE, _, Era::Legacy) => Attempt::answered(Ok(introduction.clone())),
             (era::INITIALIZE, ..) => {
                 Attempt::answered(Ok(era::initialize_result(introduction, &session.hello)))

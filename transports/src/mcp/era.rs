@@ -34,18 +34,22 @@ pub(crate) enum Era {
     Modern,
 }
 
-impl Era {
-    /// The era that a request is written in.
+/// How a request is written. Its `_meta` is split once, here.
+pub(crate) struct Spoken {
+    pub(crate) era: Era,
+    pub(crate) meta: Object,
+}
+
+impl Spoken {
     pub(crate) fn of(method: &str, params: &Object) -> Self {
-        let is_modern = matches!(method, DISCOVER | LISTEN) || meta(params, VERSION).is_some();
-        if is_modern && method != INITIALIZE { Self::Modern } else { Self::Legacy }
+        let meta = params.object("_meta").unwrap_or_default();
+        let is_modern = matches!(method, DISCOVER | LISTEN) || meta.get(VERSION).is_some();
+        Self { era: if is_modern && method != INITIALIZE { Era::Modern } else { Era::Legacy }, meta }
     }
 }
 
 pub(crate) fn meta(params: &Object, key: &str) -> Option<Json> {
-    // Most messages lack the key, and then nothing is split. Some encoders escape the slash before it.
-    let name = key.rsplit('/').next()?;
-    params.get("_meta").filter(|meta| meta.raw().contains(name))?.get(key)
+    params.get("_meta")?.get(key)
 }
 
 pub(crate) fn remove_meta(object: &mut Object, keys: &[&str]) {

@@ -45,11 +45,8 @@ impl Ear {
         Self::new(Signals::to(Arc::new(drop::<Message>)))
     }
 
-    pub(super) fn across_eras(self, log_level: Option<Json>) -> Self {
-        Self {
-            audience: Audience::Modern { least_severity: log_level.as_ref().and_then(era::severity) },
-            ..self
-        }
+    pub(super) fn across_eras(self, log_level: Option<&Json>) -> Self {
+        Self { audience: Audience::Modern { least_severity: log_level.and_then(era::severity) }, ..self }
     }
 
     pub(crate) fn signals(&self) -> &Signals {
@@ -170,17 +167,18 @@ impl Inbox {
     /// Routes progress under the request's token to `ear`, on whichever stream it comes.
     pub(super) fn track_progress(
         &self,
+        meta: &Object,
         params: &mut Cow<'_, Object>,
         ear: &mut Ear,
     ) -> Option<Registration<'_>> {
-        let token = era::meta(params, "progressToken").filter(|token| !token.is_null())?;
-        let mut key = token_key(&token);
+        let token = meta.get("progressToken").filter(|token| !token.is_null())?;
+        let mut key = token_key(token);
         let mut state = self.0.lock();
         if state.progress.contains_key(&key) {
             // Callers that share a transport choose their tokens unaware of each other.
             key = format!("surecall/{}", state.next_key());
             params.to_mut().update("_meta", |meta| meta.set("progressToken", key.as_str()));
-            ear.progress_token = Some(token);
+            ear.progress_token = Some(token.clone());
         }
         state.progress.insert(key.clone(), ear.clone());
         Some(Registration(self, Entry::Progress(key)))

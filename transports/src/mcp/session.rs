@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Ear, Head, Link, Request, Scope,
-    era::{self, Era, Hello},
+    era::{self, Era, Hello, Spoken},
 };
 use crate::error::cancelled;
 
@@ -64,18 +64,18 @@ impl<L: Link> Session<L> {
     }
 
     /// Sends the caller's request, translated if the server is of the other era.
-    pub(super) async fn forward(&self, call: &Call, spoken: Era) -> Attempt {
+    pub(super) async fn forward(&self, call: &Call, spoken: &Spoken) -> Attempt {
         let (method, mut head) = (call.method().unwrap_or_default(), self.head(call.token()));
         let mut ear = Ear::new(call.signals().clone());
         let mut params = Cow::Borrowed(call.params());
-        match (spoken, self.era) {
+        match (spoken.era, self.era) {
             (Era::Legacy, Era::Legacy) => {}
             (Era::Legacy, Era::Modern) => params = Cow::Owned(era::stamped(&params, &self.stamp.load())),
             (Era::Modern, Era::Legacy) => {
-                ear = ear.across_eras(era::meta(&params, era::LOG_LEVEL));
+                ear = ear.across_eras(spoken.meta.get(era::LOG_LEVEL));
                 params = Cow::Owned(era::unstamped(&params));
             }
-            (Era::Modern, Era::Modern) => match era::meta(&params, era::VERSION) {
+            (Era::Modern, Era::Modern) => match spoken.meta.get(era::VERSION) {
                 // The header must match the body, whichever version the caller chose.
                 Some(version) => {
                     head.version = version.as_text().and_then(|it| HeaderValue::from_str(&it).ok())
@@ -83,10 +83,10 @@ impl<L: Link> Session<L> {
                 None => params = Cow::Owned(era::stamped(&params, &self.stamp.load())),
             },
         }
-        let _tracked = self.scope.inbox.track_progress(&mut params, &mut ear);
+        let _tracked = self.scope.inbox.track_progress(&spoken.meta, &mut params, &mut ear);
         let mut attempt = self.exchange(method, &params, &head, &ear).await;
-        if spoken != self.era {
-            era::translate(&mut attempt, method, spoken, &self.introduction);
+        if spoken.era != self.era {
+            era::translate(&mut attempt, method, spoken.era, &self.introduction);
         }
         attempt
     }

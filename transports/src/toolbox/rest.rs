@@ -1,13 +1,13 @@
 //! A REST endpoint as a tool.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
-use reqwest::Response;
+use http::{HeaderName, HeaderValue, Method, StatusCode, header};
+
 use serde_json::{Value, json};
 use surecall_health_core::{
-    Attempt, Call, EffectClass, Json, JsonTemplate, Object, Pointer, RenderError, UrlTemplate,
+    Attempt, Call, Code, EffectClass, Fault, Json, JsonTemplate, Object, Pointer, RenderError, UrlTemplate,
     text::{one_line, visible},
 };
 use url::Url;
@@ -15,7 +15,7 @@ use url::Url;
 use super::output;
 use crate::{
     SetupError,
-    web::{self, Incoming, Origin, Outgoing},
+    web::{self, Address, Incoming, Origin, Outgoing, Response},
 };
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
@@ -108,7 +108,14 @@ impl Rest {
         let Rendered { url, body, key } = self.render(params)?;
         let needs_length =
             body.is_none() && matches!(self.method, Method::POST | Method::PUT | Method::PATCH);
-        let add_headers = |headers: &mut HeaderMap| {
+        let Some(to) = Address::new(url) else {
+            return Ok(Attempt::refused(Fault::new(
+                Code::InvalidParams,
+                "the arguments make the URL too long",
+            )));
+        };
+        let headers = || {
+            let mut headers = self.origin.headers();
             headers.entry(header::ACCEPT).or_insert(PREFER_JSON);
             if body.is_some() {
                 headers.entry(header::CONTENT_TYPE).or_insert(web::JSON);
@@ -116,19 +123,20 @@ impl Rest {
                 headers.insert(header::CONTENT_LENGTH, 0.into());
             }
             headers.extend(key.clone().map(|key| (IDEMPOTENCY_KEY, key)));
+            headers
         };
         let outgoing = Outgoing {
             method: self.method.clone(),
-            url: &url,
+            to: &to,
             body: body.clone().map(Json::into_bytes),
             token: call.token(),
             signals: call.signals(),
         };
-        let sent = self.origin.send(outgoing, add_headers).await;
+        let sent = self.origin.send(&outgoing, &headers).await;
         call.signals().set_unsent(false);
         Ok(match sent {
             Ok(Incoming { response, moved }) if response.status().is_success() => {
-                self.success(response, moved.filter(|target| !same_path(target, &url))).await
+                self.success(response, moved.filter(|target| !same_path(&target.url, &to.url))).await
             }
             Ok(Incoming { response, .. }) => {
                 let (mut status, body) = web::refusal(response).await;
@@ -141,8 +149,8 @@ impl Rest {
         })
     }
 
-    async fn success(&self, mut response: Response, moved: Option<Url>) -> Attempt {
-        let body = match web::read_body(&mut response, self.origin.max_message_size).await {
+    async fn success(&self, mut response: Response, moved: Option<Arc<Address>>) -> Attempt {
+        let body = match web::read_body(response.body_mut(), self.origin.max_message_size).await {
             Ok(body) => body,
             Err(fault) => return Attempt::lost(fault),
         };

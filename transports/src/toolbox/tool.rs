@@ -122,7 +122,7 @@ impl LocalTool {
 
     pub(super) fn origin(&self) -> Option<&Url> {
         let Action::Rest(rest) = &self.action else { return None };
-        Some(&rest.origin.url)
+        Some(&rest.origin.home.url)
     }
 
     pub(super) async fn run(&self, call: &Call, scope: &Scope) -> Attempt {

@@ -8,9 +8,10 @@ use std::{
 };
 
 use bytes::Bytes;
-use http_body::{Frame, SizeHint};
+use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt;
 use parking_lot::Mutex;
-use reqwest::{Request, Response};
+
 use surecall_health_core::{Fault, Signals};
 
 use super::broken;
@@ -20,29 +21,30 @@ use crate::error::too_large;
 ///
 /// A server cannot run a request without its body. So whoever takes the body first, the connection or the
 /// caller who gives up, decides for certain whether the request was sent.
-pub(super) struct Gate(Option<Arc<Mutex<Option<Bytes>>>>);
+pub(super) struct Gate(Option<Arc<Held>>);
 
-struct GatedBody {
-    held: Arc<Mutex<Option<Bytes>>>,
-    remaining: usize,
+/// The connection's side of a [`Gate`].
+pub(super) struct Outbound {
+    held: Option<Arc<Held>>,
+    length: usize,
+}
+
+struct Held {
+    body: Mutex<Option<Bytes>>,
     signals: Signals,
 }
 
 impl Gate {
-    pub(super) fn install(request: &mut Request, body: Option<Bytes>, signals: &Signals) -> Self {
-        let body = body.filter(|body| !body.is_empty());
-        signals.set_unsent(body.is_some());
-        Self(body.map(|body| {
-            let (remaining, held) = (body.len(), Arc::new(Mutex::new(Some(body))));
-            let gated = GatedBody { held: Arc::clone(&held), remaining, signals: signals.clone() };
-            *request.body_mut() = Some(reqwest::Body::wrap(gated));
-            held
-        }))
+    pub(super) fn new(body: Option<Bytes>, signals: &Signals) -> (Self, Outbound) {
+        let length = body.as_ref().map_or(0, Bytes::len);
+        signals.set_unsent(length > 0);
+        let held = (length > 0).then(|| Arc::new(Held { body: Mutex::new(body), signals: signals.clone() }));
+        (Self(held.clone()), Outbound { held, length })
     }
 
     /// Makes sure that the body will not leave from now on. Returns whether it never did.
     pub(super) fn shut(&self) -> bool {
-        self.0.as_ref().is_some_and(|held| held.lock().take().is_some())
+        self.0.as_ref().is_some_and(|held| held.body.lock().take().is_some())
     }
 }
 
@@ -52,38 +54,41 @@ impl Drop for Gate {
     }
 }
 
-impl http_body::Body for GatedBody {
+impl Body for Outbound {
     type Data = Bytes;
     type Error = io::Error;
 
     fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        if std::mem::take(&mut self.remaining) == 0 {
-            return Poll::Ready(None);
-        }
+        let Some(held) = self.held.take() else { return Poll::Ready(None) };
         // The signal changes under the lock, so it is final once the gate is shut.
-        let mut held = self.held.lock();
-        let body = held.take().inspect(|_| self.signals.set_unsent(false));
+        let mut locked = held.body.lock();
+        let body = locked.take().inspect(|_| held.signals.set_unsent(false));
         Poll::Ready(Some(body.map(Frame::data).ok_or_else(|| io::ErrorKind::Interrupted.into())))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.remaining == 0
+        self.held.is_none()
     }
 
     fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.remaining as u64)
+        SizeHint::with_exact(if self.is_end_stream() { 0 } else { self.length as u64 })
     }
 }
 
+/// The next piece of a body, or `None` at its end.
+pub(super) async fn next_chunk(body: &mut hyper::body::Incoming) -> Result<Option<Bytes>, Fault> {
+    Ok(body.frame().await.transpose().map_err(broken)?.and_then(|frame| frame.into_data().ok()))
+}
+
 /// The whole body. One that comes in a single piece is not copied.
-pub(crate) async fn read_body(response: &mut Response, limit: usize) -> Result<Bytes, Fault> {
-    let announced = response.content_length().map_or(0, |length| length.try_into().unwrap_or(usize::MAX));
+pub(crate) async fn read_body(incoming: &mut hyper::body::Incoming, limit: usize) -> Result<Bytes, Fault> {
+    let announced = incoming.size_hint().lower().try_into().unwrap_or(usize::MAX);
     if announced > limit {
         return Err(too_large(limit));
     }
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(broken)? {
-        if body.is_empty() && chunk.len() == announced {
+    while let Some(chunk) = next_chunk(incoming).await? {
+        if body.is_empty() && announced > 0 && chunk.len() == announced {
             return Ok(without_bom(chunk));
         }
         if body.len() + chunk.len() > limit {

@@ -8,8 +8,10 @@ use std::{
 use bytes::Bytes;
 use http::{HeaderMap, header};
 use regex::Regex;
-use reqwest::Response;
+
 use surecall_health_core::{Challenge, HttpStatus, Message, Object, text::one_line};
+
+use super::{Response, body::next_chunk};
 
 /// The status is what counts, so an error's body gets only so much room and time.
 const BODY_LIMIT: usize = 256 << 10;
@@ -32,7 +34,7 @@ pub(crate) async fn refusal(mut response: Response) -> (HttpStatus, Bytes) {
     let mut body = Vec::new();
     let read = async {
         while body.len() < BODY_LIMIT
-            && let Ok(Some(chunk)) = response.chunk().await
+            && let Ok(Some(chunk)) = next_chunk(response.body_mut()).await
         {
             body.extend_from_slice(&chunk);
         }

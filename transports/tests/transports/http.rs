@@ -325,3 +325,10 @@ async fn connections_are_reused_while_busy_and_replaced_once_idle() {
         assert_eq!(connections.load(SeqCst), busy + 1);
     }
 }
+
+/// Every call allocates and fills this, so a cold branch that is not boxed slows them all.
+#[test]
+fn future_of_a_call_stays_small() {
+    let sending = tower::Service::call(&mut Http::new("https://desk.invalid").unwrap(), echo());
+    assert!(size_of_val(&*sending) <= 1536, "{} bytes", size_of_val(&*sending));
+}

@@ -38,15 +38,16 @@ where
     address
 }
 
-/// Puts TLS in front of `desk`. Returns its address, and its certificate as PEM.
-async fn with_tls(desk: &MockServer) -> (SocketAddr, String) {
-    let plain: SocketAddr = desk.listen().await.replace("http://", "").replace("/mcp", "").parse().unwrap();
+/// Puts TLS in front of `url`. Returns its address, and its certificate as PEM.
+async fn with_tls(url: &str, protocol: &str) -> (SocketAddr, String) {
+    let plain: SocketAddr = url.replace("http://", "").replace("/mcp", "").parse().unwrap();
     let issued = rcgen::generate_simple_self_signed(["desk.invalid".into(), "127.0.0.1".into()]).unwrap();
     let key = PrivateKeyDer::try_from(issued.signing_key.serialize_der()).unwrap();
     let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
     let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let tls =
-        TlsAcceptor::from(Arc::new(config.with_single_cert(vec![issued.cert.der().clone()], key).unwrap()));
+    let mut config = config.with_single_cert(vec![issued.cert.der().clone()], key).unwrap();
+    config.alpn_protocols = vec![protocol.into()];
+    let tls = TlsAcceptor::from(Arc::new(config));
     let address = serve(move |socket| {
         let accepting = tls.accept(socket);
         async move { copy_bidirectional(&mut accepting.await?, &mut TcpStream::connect(plain).await?).await }
@@ -72,12 +73,13 @@ async fn tunnel(target: SocketAddr, seen: Arc<Mutex<String>>) -> SocketAddr {
 #[tokio::test]
 async fn proxies_and_roots_come_from_the_environment() {
     if let Ok(url) = env::var(URL) {
-        let attempt = Http::new(&url).unwrap().send(echo().with_token(Token::bearer("s3cret"))).await;
+        let token = Token::bearer("s3cret").filter(|_| url.starts_with("https"));
+        let attempt = Http::new(&url).unwrap().send(echo().with_token(token)).await;
         let cause = if let Evidence::Fault(fault) = &attempt.evidence { &*fault.cause } else { "" };
         return println!("{} {cause}", attempt.delivery);
     }
     let (desk, seen, dir) = (MockServer::help_desk(), Arc::default(), tempfile::tempdir().unwrap());
-    let (server, root) = with_tls(&desk).await;
+    let (server, root) = with_tls(&desk.listen().await, "http/1.1").await;
     let proxy = tunnel(server, Arc::clone(&seen)).await;
     let stranger = rcgen::generate_simple_self_signed([]).unwrap().cert.pem();
     let call = async |url: &str, root: &str| {
@@ -85,7 +87,8 @@ async fn proxies_and_roots_come_from_the_environment() {
         std::fs::write(&roots, root).unwrap();
         let mut client = Command::new(env::current_exe().unwrap());
         client.args(["--exact", TEST, "--nocapture"]).env_clear().env(URL, url);
-        client.env("SSL_CERT_FILE", roots).env("HTTPS_PROXY", format!("http://{proxy}"));
+        client.env("SSL_CERT_FILE", roots);
+        client.envs(["HTTPS_PROXY", "HTTP_PROXY"].map(|name| (name, format!("http://me:pass@{proxy}"))));
         String::from_utf8(client.output().await.unwrap().stdout).unwrap()
     };
 
@@ -95,7 +98,21 @@ async fn proxies_and_roots_come_from_the_environment() {
     let untrusted = call("https://desk.invalid/mcp", &stranger).await;
     assert!(untrusted.contains("not_sent") && untrusted.contains("certificate"), "{untrusted}");
 
-    let seen = seen.lock().unwrap();
-    assert!(seen.starts_with("CONNECT desk.invalid:443") && !seen.contains("s3cret"), "{seen}");
+    let tunnelled = std::mem::take(&mut *seen.lock().unwrap());
+    assert!(
+        tunnelled.starts_with("CONNECT desk.invalid:443") && !tunnelled.contains("s3cret"),
+        "{tunnelled}"
+    );
+    assert!(desk.log().iter().all(|request| request.header("proxy-authorization").is_none()));
     assert_eq!(desk.calls("echo"), 2);
+
+    call("http://desk.invalid/mcp", &root).await;
+    let forwarded = seen.lock().unwrap().clone();
+    assert!(forwarded.starts_with("POST http://desk.invalid/mcp HTTP/1.1"), "{forwarded}");
+    assert!([tunnelled, forwarded].iter().all(|head| head.contains("Basic bWU6cGFzcw==")));
+
+    let mut plain = greeting_at("/").await;
+    answering(post(&mut plain, "/", "tools/call"), serde_json::json!({})).create_async().await;
+    let (only_h2, root) = with_tls(&plain.url(), "h2").await;
+    assert!(call(&format!("https://{only_h2}/"), &root).await.contains("answered"));
 }
