@@ -5,11 +5,9 @@ mod review;
 mod show;
 mod stats;
 
-use std::num::NonZeroUsize;
-
 use surecall::{
     config::Config,
-    gate::{Action, ApprovalError, Approvals, Decision, Filter, Refusal, Reviewer},
+    gate::{Action, ApprovalError, Approvals, Decision, Filter, Reviewer},
     health::Digest,
 };
 
@@ -82,8 +80,8 @@ struct List {
     #[arg(long, group = "which")]
     break_glass: bool,
     /// The most to list
-    #[arg(long, default_value = "1000")]
-    limit: NonZeroUsize,
+    #[arg(long, default_value_t = 1000)]
+    limit: usize,
 }
 
 #[derive(Debug, clap::Args)]
@@ -146,19 +144,18 @@ impl List {
             Self { break_glass: true, .. } => (Filter::AwaitingReview, "No break-glass review is open."),
             _ => (Filter::Pending, "Nothing waits for approval."),
         };
-        let limit = self.limit.get();
-        let requests = approvals.list(filter, limit).await?;
+        let requests = approvals.list(filter, self.limit).await?;
         if format.json {
             return Ok(output::json(&requests.iter().map(show::Document::of).collect::<Vec<_>>())?);
         }
         if requests.is_empty() { output::line(nothing) } else { show::table(&requests) }?;
-        if requests.len() == limit {
+        if requests.len() == self.limit {
             output::line("There may be more: raise --limit.")?;
         }
         if filter == Filter::Pending {
             let unused =
-                approvals.list(Filter::Granted, limit).await?.iter().filter(|it| it.is_unused()).count();
-            let reviews = approvals.list(Filter::AwaitingReview, limit).await?.len();
+                approvals.list(Filter::Granted, self.limit).await?.iter().filter(|it| it.is_unused()).count();
+            let reviews = approvals.list(Filter::AwaitingReview, self.limit).await?.len();
             let others = [
                 (unused, "Approved and unused", "granted"),
                 (reviews, "Open break-glass reviews", "break-glass"),
@@ -174,11 +171,8 @@ impl List {
 impl From<ApprovalError> for Failure {
     fn from(error: ApprovalError) -> Self {
         match error {
-            ApprovalError::Refused { refusal: Refusal::NeedsReason, .. } => {
+            ApprovalError::Refused { refusal: surecall::gate::Refusal::NeedsReason, .. } => {
                 Self::usage(format!("{error}; give one with --reason"))
-            }
-            ApprovalError::UnknownRequest(_) => {
-                Self::failed(format!("{error}. If the agent has another state, give its file with --config"))
             }
             _ => Self::failed(error),
         }
