@@ -89,7 +89,7 @@ async fn call_many(server: &Surecall, calls: u32, tool: fn(u32) -> Tool) -> Resu
     Ok(tools.try_for_each_concurrent(64, async |tool| call(tool).await.map(drop)).await?)
 }
 
-/// A month of reads on 20 tools, nearly all in one run and some failing; then the writes, through the stack.
+/// A month of reads on 20 tools, all in one run and some failing; then the writes, through the stack.
 async fn fill(ledger: Ledger) -> Result<()> {
     let origin = |tool| Origin::new("bench", "canned", &format!("tool-{tool}"), EffectClass::Read);
     let origins: Vec<_> = (0..20).map(|tool| Arc::new(origin(tool).in_run("nightly"))).collect();

@@ -2,7 +2,7 @@
 
 use std::{
     net::{SocketAddr, TcpListener},
-    path::Path,
+    path::{Path, PathBuf},
     process::Stdio,
     sync::Arc,
     time::Duration,
@@ -21,7 +21,7 @@ pub(super) async fn start(trial: &Trial, program: &Path) -> Result<(Arc<dyn Call
     let mut command = Command::new(program);
     let (path, namespace) = match trial.contender {
         Contender::McpProxy => {
-            command.arg("--config").arg(mcp_proxy_config(trial, address)?).env("RUST_LOG", "error");
+            command.arg("--config").arg(mcp_proxy_config(trial, address)?);
             (Some("/"), "canned/")
         }
         Contender::McpRemote => {
@@ -40,7 +40,8 @@ pub(super) async fn start(trial: &Trial, program: &Path) -> Result<(Arc<dyn Call
             (None, "")
         }
     };
-    let mut proxy = command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
+    let stdout = if path.is_some() { Stdio::null() } else { Stdio::piped() };
+    let mut proxy = command.stdin(Stdio::piped()).stdout(stdout).kill_on_drop(true).spawn()?;
     let wire = Wire::new(trial.workload.tool, namespace);
     let Some(path) = path else {
         return Ok((Arc::new(fronts::Stdio::connect(&mut proxy, wire).await?), Some(proxy)));
@@ -55,10 +56,11 @@ pub(super) async fn start(trial: &Trial, program: &Path) -> Result<(Arc<dyn Call
     Ok((Arc::new(front), Some(proxy)))
 }
 
-fn mcp_proxy_config(trial: &Trial, address: SocketAddr) -> Result<std::path::PathBuf> {
+fn mcp_proxy_config(trial: &Trial, address: SocketAddr) -> Result<PathBuf> {
     let (host, port, url) = (address.ip(), address.port(), trial.url());
     let config = format!(
         r#"proxy = {{ name = "bench", separator = "/", listen = {{ host = "{host}", port = {port} }} }}
+        observability = {{ log_level = "error" }}
         backends = [{{ name = "canned", transport = "http", url = "{url}" }}]"#
     );
     let path = trial.folder.join("mcp-proxy.toml");
