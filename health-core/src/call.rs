@@ -91,7 +91,7 @@ const TOOLS_CALL: &str = "tools/call";
 impl Call {
     /// Calls a tool. It counts as a write until [`with_class`](Self::with_class) says otherwise.
     pub fn tool(name: &str, arguments: impl Into<Json>) -> Self {
-        Self::request(TOOLS_CALL, Object::new().with("name", name).with("arguments", arguments))
+        Self::request(TOOLS_CALL, Object::of([("name", name.into()), ("arguments", arguments.into())]))
     }
 
     /// Any request. It counts as a write until [`with_class`](Self::with_class) says otherwise.

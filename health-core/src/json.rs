@@ -24,7 +24,7 @@ pub use self::{
     pointer::{Pointer, PointerError},
 };
 use scan::Scanner;
-pub(crate) use string::unescape;
+pub(crate) use string::{is_plain, unescape};
 
 /// The deepest nesting that a message may have.
 pub const MAX_DEPTH: usize = 128;
@@ -180,7 +180,7 @@ pub(crate) fn utf8(bytes: Bytes) -> Result<ByteString, JsonError> {
 /// A JSON string with this content. To read JSON text, use [`Json::parse`].
 impl From<&str> for Json {
     fn from(text: &str) -> Self {
-        serde_json::Value::from(text).into()
+        if string::is_plain(text) { Self(["\"", text, "\""].concat().into()) } else { serde_json::Value::from(text).into() }
     }
 }
 

@@ -118,8 +118,10 @@ fn line(id: Option<&Json>, method: Option<&str>, key: &str, payload: &Object) ->
     if let Some(id) = id {
         line.extend([r#""id":"#, id.raw(), ","]);
     }
-    if let Some(method) = method {
-        line.extend([r#""method":"#, Json::from(method).raw(), ","]);
+    match method {
+        Some(method) if json::is_plain(method) => line.extend([r#""method":""#, method, r#"","#]),
+        Some(method) => line.extend([r#""method":"#, Json::from(method).raw(), ","]),
+        None => {}
     }
     line.extend(["\"", key, "\":"]);
     payload.write(&mut line);
@@ -222,6 +224,11 @@ impl Envelope {
 
 /// Case is ignored because some parsers, Go's among them, read `Name` as `name`.
 fn repeated_key(params: &Object) -> Option<JsonError> {
+    // Of the usual keys no two are alike, so there is a quick way to see that none is repeated.
+    const USUAL: [&str; 3] = ["name", "arguments", "_meta"];
+    if params.iter().count() == USUAL.iter().filter(|key| params.get(key).is_some()).count() {
+        return None;
+    }
     let mut seen = HashSet::new();
     let (key, _) = params.iter().find(|(key, _)| !seen.insert(key.to_uppercase()))?;
     Some(JsonError::DuplicateKey(crate::text::one_line(&key)))

@@ -95,9 +95,15 @@ pub(crate) fn unsent(session: &Session, policy: &Policy, name: &str, mut failure
     let (server, tool) = (&session.server, policy.tool(name));
     let class = policy.class(name, session.router.catalog().as_ref().and_then(|catalog| catalog.get(name)));
     (failure.verdict.delivery, failure.verdict.effect) = (Delivery::NotSent, Effect::None);
+    let first_cause = failure.clone();
     let stack = ServiceBuilder::new()
         .layer(server.watch.record(server, name, class))
         .layer(access(&tool))
+        // With the ledger down too, the first cause is the one to tell.
+        .map_response(move |reply: Reply| match reply.verdict.code {
+            Some(Code::LedgerUnavailable) => first_cause.clone(),
+            _ => reply,
+        })
         .layer(journal(server, &tool, false))
         .service_fn(move |_| std::future::ready(Ok(failure.clone())));
     Route { stack: Stack::new(stack), class }

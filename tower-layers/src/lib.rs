@@ -44,7 +44,7 @@ pub use self::{
     access::{Access, AccessLayer},
     classify::{Classified, Classify, ClassifyLayer},
     journal::{Abandoned, DeferReceipt, Journal, JournalLayer, Journaling, Writes},
-    retry::{Budget, Retry, RetryLayer, RetryPolicy},
+    retry::{Budget, Retry, RetryLayer, RetryPolicy, Retrying},
     send::Inner,
     timeout::{Timeout, TimeoutLayer},
     verify::{Settling, Verify, VerifyLayer},

@@ -1,8 +1,10 @@
 //! Sends a call again, where [`Step`] says that this is safe.
 
 use std::{
+    fmt,
+    pin::Pin,
     sync::Arc,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
@@ -15,7 +17,7 @@ use tower::{
     retry::budget::{Budget as _, TpsBudget},
 };
 
-use crate::send::{Inner, resend, send, take_ready};
+use crate::send::{Inner, Spare, resend, unanswered};
 
 /// How long a call is tried for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,11 +103,11 @@ impl RetryLayer {
     }
 }
 
-impl<S> Layer<S> for RetryLayer {
+impl<S: Clone> Layer<S> for RetryLayer {
     type Service = Retry<S>;
 
     fn layer(&self, inner: S) -> Retry<S> {
-        Retry { inner, settings: self.clone() }
+        Retry { spare: Spare::new(self.clone(), &inner), inner }
     }
 }
 
@@ -113,29 +115,59 @@ impl<S> Layer<S> for RetryLayer {
 #[derive(Clone, Debug)]
 pub struct Retry<S> {
     inner: S,
-    settings: RetryLayer,
+    spare: Arc<Spare<RetryLayer, S>>,
 }
 
 impl<S: Inner> Service<Call> for Retry<S> {
     type Response = Reply;
     type Error = S::Error;
-    type Future = BoxFuture<'static, Result<Reply, S::Error>>;
+    type Future = Retrying<S>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         self.inner.poll_ready(cx)
     }
 
-    fn call(&mut self, call: Call) -> Self::Future {
-        let (mut inner, settings, started) =
-            (take_ready(&mut self.inner), self.settings.clone(), Instant::now());
-        settings.budget.0.deposit();
-        Box::pin(async move {
-            let reply = send(&mut inner, call.clone()).await;
-            if reply.verdict.is_success() {
-                return Ok(reply);
+    fn call(&mut self, call: Call) -> Retrying<S> {
+        self.spare.settings.budget.0.deposit();
+        let (spare, started) = (self.spare.clone(), Instant::now());
+        Retrying { first: self.inner.call(call.clone()), rest: None, call, spare, started }
+    }
+}
+
+pin_project_lite::pin_project! {
+    /// The future of [`Retry`]. It allocates only when the first attempt fails.
+    pub struct Retrying<S: Inner> {
+        #[pin]
+        first: S::Future,
+        rest: Option<BoxFuture<'static, Reply>>,
+        call: Call,
+        spare: Arc<Spare<RetryLayer, S>>,
+        started: Instant,
+    }
+}
+
+impl<S: Inner> Future for Retrying<S> {
+    type Output = Result<Reply, S::Error>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        let rest = match this.rest {
+            Some(rest) => rest,
+            None => {
+                let reply = match ready!(this.first.poll(cx)) {
+                    Ok(reply) if reply.verdict.is_success() => return Poll::Ready(Ok(reply)),
+                    other => other.unwrap_or_else(|error| unanswered(error.into(), this.call.class())),
+                };
+                let (settings, inner) = (this.spare.settings.clone(), this.spare.service());
+                this.rest.insert(Box::pin(settings.retry(inner, this.call.clone(), reply, *this.started)))
             }
-            // Boxed, so that the common case does not carry the loop's state.
-            Ok(Box::pin(settings.retry(inner, call, reply, started)).await)
-        })
+        };
+        rest.as_mut().poll(cx).map(Ok)
+    }
+}
+
+impl<S: Inner> fmt::Debug for Retrying<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Retrying").finish_non_exhaustive()
     }
 }

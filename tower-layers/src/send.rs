@@ -1,6 +1,9 @@
 //! How every layer calls the service beneath it.
 
-use surecall_health_core::{Attempt, Call, Code, Fault, Judge, Reply};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use surecall_health_core::{Attempt, Call, Code, EffectClass, Fault, Judge, Reply};
 use tower::{BoxError, Service, ServiceExt};
 
 /// A service that our layers can wrap. It is implemented for every service that fits.
@@ -20,6 +23,25 @@ impl<S, R> Inner<R> for S where
 {
 }
 
+/// A layer's settings and a copy of its inner service, for the few calls that need a second attempt. The
+/// others then need not clone the service.
+#[derive(Debug)]
+pub(crate) struct Spare<T, S> {
+    pub(crate) settings: T,
+    service: Mutex<S>,
+}
+
+impl<T, S: Clone> Spare<T, S> {
+    pub(crate) fn new(settings: T, service: &S) -> Arc<Self> {
+        Arc::new(Self { settings, service: Mutex::new(service.clone()) })
+    }
+
+    /// A copy that has yet to be polled ready.
+    pub(crate) fn service(&self) -> S {
+        self.service.lock().clone()
+    }
+}
+
 /// Takes the service that was polled ready, and leaves a clone behind.
 pub(crate) fn take_ready<S: Clone>(inner: &mut S) -> S {
     let clone = inner.clone();
@@ -30,7 +52,7 @@ pub(crate) fn take_ready<S: Clone>(inner: &mut S) -> S {
 pub(crate) fn send<S: Inner>(inner: &mut S, call: Call) -> impl Future<Output = Reply> + Send + use<S> {
     let class = call.class();
     let sent = inner.call(call);
-    async move { sent.await.unwrap_or_else(|error| Judge::default().judge(broke(error.into()), class)) }
+    async move { sent.await.unwrap_or_else(|error| unanswered(error.into(), class)) }
 }
 
 /// Waits for the service to be ready again, and calls it.
@@ -42,6 +64,11 @@ pub(crate) async fn resend<S: Inner>(inner: &mut S, call: Call) -> Reply {
             Judge::default().judge(Attempt::not_sent(fault), call.class())
         }
     }
+}
+
+/// The reply to a call whose inner future failed.
+pub(crate) fn unanswered(error: BoxError, class: EffectClass) -> Reply {
+    Judge::default().judge(broke(error), class)
 }
 
 /// A foreign error says nothing of how far the call got, so it may have been delivered.

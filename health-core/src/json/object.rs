@@ -28,6 +28,11 @@ impl Object {
         Self { members: Vec::new() }
     }
 
+    /// An object whose keys are known to be plain and distinct.
+    pub(crate) fn of<const N: usize>(members: [(&'static str, Json); N]) -> Self {
+        Self { members: members.map(|(key, value)| (ByteString::from_static(key), value)).into() }
+    }
+
     /// Checks and splits `bytes` in one pass, without copying them.
     pub fn parse(bytes: impl Into<Bytes>) -> Result<Self, JsonError> {
         let text = utf8(bytes.into())?;
@@ -47,7 +52,7 @@ impl Object {
 
     /// The value of `key`. Of duplicates it is the last, as most parsers have it.
     pub fn get(&self, key: &str) -> Option<&Json> {
-        self.members.iter().rev().find(|(name, _)| string::unescape(name) == key).map(|(_, value)| value)
+        self.members.iter().rev().find(|(name, _)| string::reads_as(name, key)).map(|(_, value)| value)
     }
 
     /// The content of the string at `key`.
@@ -63,8 +68,13 @@ impl Object {
     /// Sets `key`, in place of any value that it had.
     pub fn set(&mut self, key: &str, value: impl Into<Json>) {
         self.remove(key);
-        let quoted = Json::from(key).0;
-        self.members.push((quoted.slice(1..quoted.len() - 1), value.into()));
+        let key = if string::is_plain(key) {
+            key.into()
+        } else {
+            let quoted = Json::from(key).0;
+            quoted.slice(1..quoted.len() - 1)
+        };
+        self.members.push((key, value.into()));
     }
 
     /// [`set`](Self::set), for chaining.
@@ -83,7 +93,7 @@ impl Object {
 
     /// Takes `key` out.
     pub fn remove(&mut self, key: &str) -> Option<Json> {
-        let removed = self.members.extract_if(.., |(name, _)| string::unescape(name) == key);
+        let removed = self.members.extract_if(.., |(name, _)| string::reads_as(name, key));
         removed.last().map(|(_, value)| value)
     }
 

@@ -189,7 +189,7 @@ impl<'a> Scanner<'a> {
 
 /// How many bytes of a string's content come before the next quote, backslash or control character.
 #[inline]
-fn plain_run(bytes: &[u8]) -> usize {
+pub(super) fn plain_run(bytes: &[u8]) -> usize {
     const ONES: u64 = u64::MAX / 255;
     const BLOCK: usize = 64;
     let special = |byte: u8| (byte == b'"') | (byte == b'\\') | (byte < 0x20);

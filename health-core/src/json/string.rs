@@ -1,6 +1,6 @@
 //! The content of JSON strings, including those that hold half a surrogate pair.
 
-use std::{borrow::Cow, fmt::Write};
+use std::{borrow::Cow, cmp::Ordering, fmt::Write};
 
 /// A stretch of string content, decoded.
 enum Piece<'a> {
@@ -46,9 +46,32 @@ fn unicode_escape(text: &str) -> Option<(usize, Piece<'_>)> {
     })
 }
 
+/// Whether what stands between a string's quotes reads as `text`.
+#[inline]
+pub(super) fn reads_as(content: &str, text: &str) -> bool {
+    // An escape is longer than what it stands for.
+    match content.len().cmp(&text.len()) {
+        Ordering::Less => false,
+        Ordering::Equal => content == text && !has_escape(content),
+        Ordering::Greater => has_escape(content) && unescape(content) == text,
+    }
+}
+
+/// Whether `text` can stand between quotes as it is.
+#[inline]
+pub(crate) fn is_plain(text: &str) -> bool {
+    super::scan::plain_run(text.as_bytes()) == text.len()
+}
+
+#[inline]
+fn has_escape(content: &str) -> bool {
+    content.bytes().fold(false, |found, byte| found | (byte == b'\\'))
+}
+
 /// Decodes what stands between a string's quotes.
+#[inline]
 pub(crate) fn unescape(content: &str) -> Cow<'_, str> {
-    if !content.contains('\\') {
+    if !has_escape(content) {
         return content.into();
     }
     let mut text = String::with_capacity(content.len());
