@@ -180,7 +180,11 @@ pub(crate) fn utf8(bytes: Bytes) -> Result<ByteString, JsonError> {
 /// A JSON string with this content. To read JSON text, use [`Json::parse`].
 impl From<&str> for Json {
     fn from(text: &str) -> Self {
-        if string::is_plain(text) { Self(["\"", text, "\""].concat().into()) } else { serde_json::Value::from(text).into() }
+        if string::is_plain(text) {
+            Self(["\"", text, "\""].concat().into())
+        } else {
+            serde_json::Value::from(text).into()
+        }
     }
 }
 

@@ -42,6 +42,9 @@ pub struct Intent {
     pub verifiable: bool,
     /// How long a success that nobody heard, or a failure with an effect, holds its repeats.
     pub repeat_window: Duration,
+    /// How long ago its caller asked. It cannot have known of a success that came since.
+    #[serde(skip)]
+    pub waited: Duration,
 }
 
 /// One write, through all its attempts and repeats.
@@ -66,6 +69,9 @@ pub struct Operation {
     pub baseline: Baseline,
     /// Set once the tool has answered with a failure: nothing is still running, so absent means absent.
     pub answered: bool,
+    /// Set if it took over its key from an operation that failed, and may have committed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub key_in_doubt: bool,
     /// The approval that it runs under.
     pub approval: Option<String>,
     /// A person's word on it.
@@ -135,6 +141,7 @@ impl Intent {
             return Admission::Join(last.into());
         };
         let age = now.duration_since(last.updated_at).try_into().unwrap_or(Duration::ZERO);
+        let overlapped = (last.updated_at..last.updated_at + self.waited).contains(&now);
         let recent = self.named || age < self.repeat_window;
 
         let mode = match (verdict.status, verdict.effect) {
@@ -145,12 +152,17 @@ impl Intent {
             (Status::Waiting, _) if recent && same => Some(Mode::Continue),
             _ if !recent => return self.start(me, now),
             (Status::Verified | Status::Unverified, _) if self.named => None,
-            (Status::Verified | Status::Unverified, Effect::Applied) if !last.heard => None,
+            (Status::Verified | Status::Unverified, Effect::Applied) if !last.heard || overlapped => None,
             (Status::Failed, Effect::Applied | Effect::Partial) => None,
             (Status::Failed, Effect::Unknown) if self.verifiable => Some(Mode::LookAgain),
-            // The tool may have committed before it failed, and only the same key lets it notice.
-            (Status::Failed, _) if same && last.intent.key.is_some() && verdict.effect == Effect::Unknown => {
-                return Self { key: last.intent.key, ..self }.start(me, now);
+            // The tool may have committed before it failed, and only the same key lets it notice. That
+            // stays so however many refusals come in between.
+            (Status::Failed, effect) if same && last.intent.key.is_some() => {
+                let key_in_doubt =
+                    effect == Effect::Unknown || (last.key_in_doubt && last.resolution.is_none());
+                let key = if key_in_doubt { last.intent.key } else { self.key.clone() };
+                let operation = Operation { key_in_doubt, ..Operation::new(Self { key, ..self }, me, now) };
+                return Admission::Run(operation.into(), Mode::New);
             }
             _ => return self.start(me, now),
         };
@@ -166,24 +178,28 @@ impl Intent {
     }
 
     fn start(self, me: &Owner, now: Timestamp) -> Admission {
-        let operation = Operation {
-            intent: self,
+        Admission::Run(Operation::new(self, me, now).into(), Mode::New)
+    }
+}
+
+impl Operation {
+    fn new(intent: Intent, runner: &Owner, now: Timestamp) -> Self {
+        Self {
+            intent: Intent { waited: Duration::ZERO, ..intent },
             started_at: now,
             updated_at: now,
-            runner: Some(me.clone()),
+            runner: Some(runner.clone()),
             listener: None,
             verdict: None,
             heard: false,
             baseline: Baseline::Unknown,
             answered: false,
+            key_in_doubt: false,
             approval: None,
             resolution: None,
-        };
-        Admission::Run(operation.into(), Mode::New)
+        }
     }
-}
 
-impl Operation {
     /// The id in verdicts and on the command line.
     pub fn id(&self) -> &str {
         &self.intent.id

@@ -13,7 +13,8 @@ use futures_util::{FutureExt, future::BoxFuture};
 use serde::Serialize;
 use surecall_health_core::{Call, Code, EffectClass, Json, JsonError, Kind, Layer, Reply, meta, text};
 use surecall_ledger::Ledger;
-use surecall_tower_layers::{Budget, Journal};
+use surecall_tower_layers::{Arrived, Budget, Journal};
+use tokio::time::Instant;
 use tower::{Service, ServiceExt};
 
 use crate::{
@@ -125,13 +126,17 @@ impl Surecall {
             return Box::pin(self.pass(call)).await;
         }
         let Session { router, .. } = &*self.session;
-        let route = match tool_of(&call) {
+        let (route, arrived) = match tool_of(&call) {
             Err(problem) => return Reply::not_sent(Code::InvalidRequest, problem),
             Ok(tool) => match router.known(&self.session, &tool) {
-                Some(route) => route,
-                None => Box::pin(router.find(&self.session, &tool)).await,
+                Some(route) => (route, None),
+                None => {
+                    let arrived = Arrived(Instant::now());
+                    (Box::pin(router.find(&self.session, &tool)).await, Some(arrived))
+                }
             },
         };
+        let call = arrived.into_iter().fold(call, Call::with_extension);
         let Ok(reply) = route.stack.oneshot(identify(call).with_class(route.class)).await;
         if reply.verdict.layer == Some(Layer::Protocol) || reply.verdict.code == Some(Code::InvalidOutput) {
             router.invalidate();

@@ -7,10 +7,15 @@ use std::{
 
 use surecall_health_core::{Call, Code, Delivery, Effect, EffectClass, Reply};
 use surecall_tower_layers::{
-    AccessLayer, ClassifyLayer, Inner, JournalLayer, RetryLayer, TaskLayer, TimeoutLayer, VerifyLayer, Writes,
+    AccessLayer, Arrived, ClassifyLayer, Inner, JournalLayer, RetryLayer, TaskLayer, TimeoutLayer,
+    VerifyLayer, Writes,
 };
 use surecall_verifiers::Lookup;
-use tower::{ServiceBuilder, ServiceExt, service_fn, util::BoxCloneSyncService};
+use tokio::time::Instant;
+use tower::{
+    ServiceBuilder, ServiceExt, service_fn,
+    util::{BoxCloneSyncService, MapRequestLayer},
+};
 
 use crate::{
     Definition, Tool,
@@ -45,6 +50,7 @@ pub(crate) fn tool(session: &Arc<Session>, routes: &Routes, name: &str) -> Route
         // Above the gate, because no grant beats a tool that is disabled.
         .layer(access(&tool))
         // Works out which grant the call needs, and does any waiting. An ungated tool has no such layer.
+        .option_layer(gate.is_some().then(|| MapRequestLayer::new(stamp_arrival)))
         .option_layer(gate)
         // Holds repeats, consumes the grant and records the intent, in one transaction. All that follows
         // is one operation, and outlives its caller.
@@ -129,6 +135,12 @@ pub(crate) fn lookups(session: &Arc<Session>) -> Stack {
             routes.lookup(&session, &name).oneshot(call.with_class(EffectClass::Read)).await
         }
     }))
+}
+
+/// The gate holds calls up, so the journal must be told when each was made.
+fn stamp_arrival(call: Call) -> Call {
+    let arrived = call.extension().copied().unwrap_or_else(|| Arrived(Instant::now()));
+    call.with_extension(arrived)
 }
 
 fn access(tool: &Tool) -> AccessLayer {

@@ -117,6 +117,11 @@ impl<S: Inner> Service<Call> for Journaling<S> {
 #[derive(Clone, Copy, Debug)]
 pub struct DeferReceipt;
 
+/// A call extension for a call that was held up on its way to the journal: when its caller made it. It
+/// joins an identical write that was in flight then, even if that one has ended since.
+#[derive(Clone, Copy, Debug)]
+pub struct Arrived(pub tokio::time::Instant);
+
 /// A call extension that is given the reply of a write whose caller went away.
 #[derive(Clone)]
 pub struct Abandoned(pub Arc<dyn Fn(Reply) + Send + Sync>);

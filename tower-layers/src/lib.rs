@@ -43,7 +43,7 @@ mod verify;
 pub use self::{
     access::{Access, AccessLayer},
     classify::{Classified, Classify, ClassifyLayer},
-    journal::{Abandoned, DeferReceipt, Journal, JournalLayer, Journaling, Writes},
+    journal::{Abandoned, Arrived, DeferReceipt, Journal, JournalLayer, Journaling, Writes},
     retry::{Budget, Retry, RetryLayer, RetryPolicy, Retrying},
     send::Inner,
     timeout::{Timeout, TimeoutLayer},

@@ -58,7 +58,8 @@ impl Service<Call> for Strict {
     type Future = Ready<Result<Reply, BoxError>>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
-        self.ready = self.ready || self.readiness.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok();
+        self.ready =
+            self.ready || self.readiness.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok();
         Poll::Ready(if self.ready { Ok(()) } else { Err("closed".into()) })
     }
 
@@ -158,7 +159,10 @@ async fn output_is_checked_by_its_dialect_and_an_unusable_schema_blocks_nothing(
     ];
     for (schema, content, passes) in rows {
         let desk = MockServer::help_desk();
-        desk.once("echo", Script::result(Json::parse(format!(r#"{{"structuredContent":{content}}}"#)).unwrap()));
+        desk.once(
+            "echo",
+            Script::result(Json::parse(format!(r#"{{"structuredContent":{content}}}"#)).unwrap()),
+        );
         let service = ClassifyLayer::default().output_schema(&schema.clone().into()).layer(desk);
         let reply = service.oneshot(Call::tool("echo", Json::EMPTY_OBJECT)).await.unwrap();
         assert_eq!(reply.verdict.is_success(), passes, "{schema} on {content}");
@@ -185,7 +189,8 @@ async fn layers_mix_with_concurrency_limit_and_buffer() {
     assert_eq!(desk.effects("create_ticket"), 2);
     desk.heal();
     desk.release();
-    let verdicts: Vec<Verdict> = calls.await.unwrap().into_iter().map(|reply| reply.unwrap().verdict).collect();
+    let verdicts: Vec<Verdict> =
+        calls.await.unwrap().into_iter().map(|reply| reply.unwrap().verdict).collect();
     assert!(verdicts.iter().all(Verdict::is_success), "{verdicts:?}");
     assert_eq!((desk.calls("create_ticket"), desk.effects("create_ticket")), (12, 8));
 }

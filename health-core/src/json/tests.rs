@@ -95,7 +95,8 @@ fn duplicate_key_has_no_canonical_form_however_it_is_spelt() {
 
 #[test]
 fn numbers_compare_exactly() {
-    let ascending = ["-1e3", "-999.5", "-0.01", "0", "1e-7", "0.5", "9", "10", "9007199254740992", "9007199254740993"];
+    let ascending =
+        ["-1e3", "-999.5", "-0.01", "0", "1e-7", "0.5", "9", "10", "9007199254740992", "9007199254740993"];
     for pair in ascending.windows(2) {
         assert!(parse(pair[0]).compare_number(&parse(pair[1])).unwrap().is_lt(), "{pair:?}");
     }

@@ -2,7 +2,8 @@ use surecall_health_core::{Challenge, Frame, Json, Message};
 
 #[test]
 fn message_is_written_back_on_one_line_with_its_values_untouched() {
-    let pretty = "{\"result\": {\n \"n\": [18446744073709551617,\r\n \"\\ud83d\"]}, \"error\": null, \"id\": \"07\"}";
+    let pretty =
+        "{\"result\": {\n \"n\": [18446744073709551617,\r\n \"\\ud83d\"]}, \"error\": null, \"id\": \"07\"}";
     let line = Message::parse(pretty).unwrap().to_line();
     assert_eq!(line, r#"{"jsonrpc":"2.0","id":"07","result":{"n":[18446744073709551617,   "\ud83d"]}}"#);
 }
@@ -25,7 +26,14 @@ fn message_that_two_readers_could_disagree_on_is_refused_under_its_id() {
 
 #[test]
 fn text_that_is_no_answer_is_not_taken_for_one() {
-    for row in ["", "listening", r#"{"level":"info"}"#, r#"{"id":1}"#, r#"{"id":1,"result":null}"#, r#"{"id":1,"result":{}} x"#] {
+    for row in [
+        "",
+        "listening",
+        r#"{"level":"info"}"#,
+        r#"{"id":1}"#,
+        r#"{"id":1,"result":null}"#,
+        r#"{"id":1,"result":{}} x"#,
+    ] {
         assert!(Message::parse(row).is_err(), "{row}");
     }
 }
@@ -38,7 +46,10 @@ fn error_beats_a_result_beside_it() {
 
 #[test]
 fn each_item_of_a_batch_stands_alone() {
-    let valid: Vec<_> = Frame::parse(r#" [{"method":"a"}, 3, {"id":1,"method":"b"}]"#).messages().map(|it| it.is_ok()).collect();
+    let valid: Vec<_> = Frame::parse(r#" [{"method":"a"}, 3, {"id":1,"method":"b"}]"#)
+        .messages()
+        .map(|it| it.is_ok())
+        .collect();
     assert_eq!(valid, [true, false, true]);
 }
 
@@ -51,7 +62,11 @@ fn challenges_are_read_however_they_are_spelt() {
     ];
     for row in rows {
         let challenge = Challenge::parse(row);
-        assert_eq!((challenge.is_insufficient_scope(), challenge.get("scope")), (true, Some("a:b c")), "{row}");
+        assert_eq!(
+            (challenge.is_insufficient_scope(), challenge.get("scope")),
+            (true, Some("a:b c")),
+            "{row}"
+        );
     }
     assert_eq!(Challenge::parse(r#"Bearer m="a", m="b""#).all("m").collect::<Vec<_>>(), ["a", "b"]);
 }

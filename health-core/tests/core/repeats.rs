@@ -26,6 +26,7 @@ fn intent(id: &str) -> Intent {
         shown: None,
         verifiable: false,
         repeat_window: HOUR,
+        waited: Duration::ZERO,
     }
 }
 
@@ -77,6 +78,7 @@ fn what_a_repeat_may_do_follows_from_how_the_first_ended() {
         (ended(success()), "reworded", "told failed repeat_held"),
         (ended(success()), "later", "New second, key second"),
         (heard(), "", "New second, key second"),
+        (heard(), "delayed", "told unverified -"),
         (heard(), "named later", "told unverified -"),
         (heard(), "named reworded", "told failed operation_conflict"),
         (ended(failure(Effect::Applied)), "", "told failed tool_error"),
@@ -84,6 +86,7 @@ fn what_a_repeat_may_do_follows_from_how_the_first_ended() {
         (ended(failure(Effect::Partial)), "later", "New second, key second"),
         (ended(failure(Effect::Unknown)), "verifiable", "LookAgain first, key first"),
         (ended(failure(Effect::Unknown)), "", "New second, key first"),
+        (with(ended(failure(Effect::None)), &|it| it.key_in_doubt = true), "", "New second, key first"),
         (ended(failure(Effect::None)), "verifiable", "New second, key second"),
         (ended(waiting(Code::InputRequired)), "", "Continue first, key first"),
         (ended(waiting(Code::InputRequired)), "reworded", "New second, key second"),
@@ -93,6 +96,7 @@ fn what_a_repeat_may_do_follows_from_how_the_first_ended() {
     for (row, (first, special, expected)) in rows.into_iter().enumerate() {
         let repeat = Intent {
             named: special.contains("named"),
+            waited: if special.contains("delayed") { HOUR } else { Duration::ZERO },
             verifiable: special.contains("verifiable"),
             arguments: Digest([if special.contains("reworded") { 3 } else { 2 }; 32]),
             ..intent("second")
@@ -109,7 +113,9 @@ fn what_a_repeat_may_do_follows_from_how_the_first_ended() {
 
 #[test]
 fn late_success_stands_against_a_repeat_that_could_not_tell() {
-    let Admission::Run(mut operation, _) = intent("second").admit(Some(ended(Verdict::interrupted())), &me(), START) else {
+    let Admission::Run(mut operation, _) =
+        intent("second").admit(Some(ended(Verdict::interrupted())), &me(), START)
+    else {
         panic!("an uncertain operation is reconciled")
     };
     operation.settle_late(success(), START);
@@ -119,7 +125,9 @@ fn late_success_stands_against_a_repeat_that_could_not_tell() {
 
 #[test]
 fn late_failure_does_not_end_the_doubt_of_a_write_that_may_have_been_resent() {
-    for (class, status) in [(EffectClass::Write, Status::Failed), (EffectClass::Idempotent, Status::Uncertain)] {
+    for (class, status) in
+        [(EffectClass::Write, Status::Failed), (EffectClass::Idempotent, Status::Uncertain)]
+    {
         let mut operation = ended(Verdict::interrupted());
         operation.intent.class = class;
         operation.settle_late(failure(Effect::None), START);
@@ -138,6 +146,7 @@ fn person_settles_only_what_is_in_doubt() {
 fn doubts_and_names_that_took_effect_are_never_forgotten() {
     let mut named = ended(success());
     named.intent.named = true;
-    let forgettable = [in_flight(), ended(Verdict::interrupted()), named, ended(success())].map(|it| it.may_be_forgotten());
+    let forgettable =
+        [in_flight(), ended(Verdict::interrupted()), named, ended(success())].map(|it| it.may_be_forgotten());
     assert_eq!(forgettable, [false, false, false, true]);
 }

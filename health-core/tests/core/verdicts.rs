@@ -2,8 +2,8 @@ use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 use surecall_health_core::{
-    Attempt, Baseline, Challenge, Code, Condition, Confidence, EffectClass, Fault, Finding, HttpStatus, Json, Judge,
-    LayerState, Meaning, ResultRule, RpcError, Step, Timestamp, Verdict, Verification,
+    Attempt, Baseline, Challenge, Code, Condition, Confidence, EffectClass, Fault, Finding, HttpStatus, Json,
+    Judge, LayerState, Meaning, ResultRule, RpcError, Step, Timestamp, Verdict, Verification,
 };
 
 fn fault(code: Code) -> Fault {

@@ -23,6 +23,7 @@ pub(crate) fn intent(what: &str) -> Intent {
         shown: None,
         verifiable: false,
         repeat_window: Duration::from_secs(3600),
+        waited: Duration::ZERO,
     }
 }
 

@@ -35,7 +35,10 @@ async fn no_client_can_take_a_setback_for_success() {
         let (server, desk) = desk_with(verified());
         server.once(CREATE, script);
         let (result, heard) = answer(&desk, create()).await;
-        assert_eq!((&result["isError"], &result["_meta"]["surecall/verdict"]["status"], heard), (&json!(true), &json!(status), false));
+        assert_eq!(
+            (&result["isError"], &result["_meta"]["surecall/verdict"]["status"], heard),
+            (&json!(true), &json!(status), false)
+        );
         assert!(result["content"].to_string().contains(words), "{result}");
     }
 }

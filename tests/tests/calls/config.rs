@@ -28,7 +28,8 @@ async fn each_mistake_is_named_with_its_fix() {
     ];
     for (line, words) in rows {
         let folder = tempfile::tempdir().unwrap();
-        let built = Config::parse(&format!("{SERVER}{line}"), folder.path()).and_then(|it| it.builder(None)?.build());
+        let built =
+            Config::parse(&format!("{SERVER}{line}"), folder.path()).and_then(|it| it.builder(None)?.build());
         let Err(Error::Config(message)) = built else { panic!("{line} was taken") };
         assert!(words.iter().all(|word| message.contains(word)), "{line}: {message}");
     }
@@ -49,7 +50,10 @@ fn file_reads_the_same_however_windows_saved_it() {
     let path = folder.path().join("surecall.toml");
     for bytes in [crlf.clone().into_bytes(), crlf.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
         std::fs::write(&path, bytes).unwrap();
-        assert_eq!(Config::load(&path).unwrap().state().unwrap(), folder.path().join("state").to_str().unwrap());
+        assert_eq!(
+            Config::load(&path).unwrap().state().unwrap(),
+            folder.path().join("state").to_str().unwrap()
+        );
     }
     std::fs::write(&path, b"agent = \"Ren\xe9e\"").unwrap();
     assert!(Config::load(&path).unwrap_err().to_string().contains("save it as UTF-8"));
@@ -72,7 +76,8 @@ async fn settings_reach_the_stack_even_when_the_server_is_given_by_its_url() {
         verify = {{ tool = "find_ticket", arguments = {{ title = "{{/arguments/title}}" }}, expect = {{ "/structuredContent/found" = true }} }}
         "#
     );
-    let desk = Config::parse(&text, folder.path()).unwrap().builder_for_url(&url).unwrap().connect().await.unwrap();
+    let desk =
+        Config::parse(&text, folder.path()).unwrap().builder_for_url(&url).unwrap().connect().await.unwrap();
     server.always(CREATE, Script::reset().after_commit());
     assert_eq!(told(&desk.run(create()).await), "verified - applied");
     assert_eq!((server.calls(CREATE), server.effects(CREATE)), (2, 1));

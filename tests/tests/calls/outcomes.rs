@@ -118,7 +118,8 @@ async fn verifier_that_errs_hangs_or_panics_is_never_a_pass() {
 
 #[tokio::test(start_paused = true)]
 async fn update_that_left_the_field_as_it_was_is_no_success() {
-    let (server, desk) = desk_with(verified_by(found().stored("/structuredContent/floor", "{/arguments/floor}").unwrap()));
+    let (server, desk) =
+        desk_with(verified_by(found().stored("/structuredContent/floor", "{/arguments/floor}").unwrap()));
     server.set_tool(MockTool::read("find_ticket").returning(|_| json!({"found": true, "floor": 2})));
     assert_eq!(told(&desk.run(create()).await), "failed missing unknown");
 }
@@ -134,9 +135,17 @@ async fn truncated_read_back_cannot_tell() {
 async fn trouble_inside_a_green_result_is_caught_by_a_rule() {
     let rule = |at: &str, condition, means| ResultRule::new(at.parse().unwrap(), condition, means);
     let tool = Tool::write()
-        .result_rule(rule("/content/0/text/success", Condition::Equals(json!(false).into()), Meaning::Failure))
+        .result_rule(rule(
+            "/content/0/text/success",
+            Condition::Equals(json!(false).into()),
+            Meaning::Failure,
+        ))
         .result_rule(rule("/content/0/text/rows/*/error", Condition::Present, Meaning::Partial))
-        .result_rule(rule("/content/0/text", Condition::Matches("^Error:".parse().unwrap()), Meaning::Failure));
+        .result_rule(rule(
+            "/content/0/text",
+            Condition::Matches("^Error:".parse().unwrap()),
+            Meaning::Failure,
+        ));
     let rows = [
         (r#"{"success": false}"#, "failed tool_error unknown", 2),
         ("Error: no such queue", "failed tool_error unknown", 2),

@@ -18,7 +18,8 @@ async fn repeat_of_a_timed_out_write_is_held_whatever_its_key_order() {
     assert!(first.for_model().contains("may still be under way"), "{}", first.for_model());
 
     sleep(48 * 3600 * SECOND).await;
-    let second = desk.run(Call::tool(CREATE, Json::parse(r#"{ "floor":3, "title":"Printer jams" }"#).unwrap())).await;
+    let second =
+        desk.run(Call::tool(CREATE, Json::parse(r#"{ "floor":3, "title":"Printer jams" }"#).unwrap())).await;
     assert_eq!(told(&second), "uncertain timeout unknown");
     assert_eq!((&second.verdict().operation, server.calls(CREATE)), (&first.verdict().operation, 1));
 }
@@ -30,6 +31,21 @@ async fn call_dispatched_twice_runs_once_and_both_get_its_result() {
     let (first, second) = tokio::join!(desk.run(create()), desk.run(create()));
     assert!(second.for_model().contains("was not sent again"), "{}", second.for_model());
     assert_eq!(first.into_result().unwrap().text(), second.into_result().unwrap().text());
+    assert_eq!(server.calls(CREATE), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn repeat_that_waits_for_the_tool_list_still_joins_the_write_that_was_in_flight() {
+    let (server, desk) = desk_with(Tool::write());
+    server.once(CREATE, slow(2));
+    let repeat = async {
+        sleep(SECOND).await;
+        server.once("tools/list", Script::answer().after(5 * SECOND));
+        desk.tools_changed();
+        desk.run(create()).await
+    };
+    let (first, second) = tokio::join!(desk.run(create()), repeat);
+    assert_eq!([told(&first), told(&second)], ["unverified - applied"; 2]);
     assert_eq!(server.calls(CREATE), 1);
 }
 
@@ -97,7 +113,9 @@ async fn name_alone_decides() {
 #[tokio::test(start_paused = true)]
 async fn doubt_belongs_to_one_agent_user_and_server() {
     let (server, ledger) = (MockServer::help_desk(), Ledger::memory());
-    let stack = |agent, name| Surecall::service(server.clone(), ledger.clone()).agent(agent).name(name).build().unwrap();
+    let stack = |agent, name| {
+        Surecall::service(server.clone(), ledger.clone()).agent(agent).name(name).build().unwrap()
+    };
     server.once(CREATE, Script::reset().after_commit());
     for _ in 0..2 {
         assert!(matches!(stack("a", "desk").run(create()).await, Outcome::Uncertain(_)));
@@ -131,5 +149,8 @@ async fn server_that_is_down_does_not_erase_an_earlier_doubt() {
 async fn arguments_with_a_duplicate_key_are_refused() {
     let (server, desk) = desk_with(Tool::write());
     let call = Call::tool(CREATE, Json::parse(r#"{"title": "a", "title": "b"}"#).unwrap());
-    assert_eq!((told(&desk.run(call).await).as_str(), server.calls(CREATE)), ("failed invalid_request none", 0));
+    assert_eq!(
+        (told(&desk.run(call).await).as_str(), server.calls(CREATE)),
+        ("failed invalid_request none", 0)
+    );
 }

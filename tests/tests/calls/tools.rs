@@ -56,15 +56,23 @@ async fn disabled_tool_is_not_sent_and_a_change_of_settings_takes_hold_at_once()
     let (server, desk) = desk_with(Tool::write());
     assert_eq!(told(&desk.run(create()).await), "unverified - applied");
     desk.reconfigure(in_memory(&server).tool(CREATE, Tool::write().enabled(false))).unwrap();
-    assert_eq!((told(&desk.run(create()).await).as_str(), server.calls(CREATE)), ("failed tool_disabled none", 1));
+    assert_eq!(
+        (told(&desk.run(create()).await).as_str(), server.calls(CREATE)),
+        ("failed tool_disabled none", 1)
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn verifier_must_look_with_a_listed_read() {
-    for (lookup, expected) in [("refund", "not known to be a read"), ("find_tickets", "did you mean `find_ticket`")] {
+    for (lookup, expected) in
+        [("refund", "not known to be a read"), ("find_tickets", "did you mean `find_ticket`")]
+    {
         let tool = Tool::write().verify(ReadBack::new(lookup, json!({})).unwrap().expect(found()));
         let (server, desk) = desk_with(tool);
-        assert!(matches!(desk.check().await, Err(Error::Config(problem)) if problem.contains(expected)), "{lookup}");
+        assert!(
+            matches!(desk.check().await, Err(Error::Config(problem)) if problem.contains(expected)),
+            "{lookup}"
+        );
         assert_eq!(told(&desk.run(create()).await), "failed invalid_config none");
         assert_eq!(server.calls(CREATE) + server.calls(lookup), 0);
     }

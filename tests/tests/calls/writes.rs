@@ -38,7 +38,8 @@ async fn write_whose_reply_is_lost_is_sent_once_and_uncertain() {
 async fn write_that_was_never_sent_is_retried_until_the_server_is_back() {
     let server = MockServer::help_desk();
     let patient = RetryPolicy { attempts: 20, ..RetryPolicy::default() };
-    let desk = Surecall::http(server.listen().await, Ledger::memory()).retry(patient).connect().await.unwrap();
+    let desk =
+        Surecall::http(server.listen().await, Ledger::memory()).retry(patient).connect().await.unwrap();
     server.stop().await;
     tokio::time::sleep(SECOND / 5).await;
     let restart = async {
@@ -156,6 +157,8 @@ async fn keyed_write_that_commits_and_then_errs_is_repeated_under_its_key() {
     let (server, desk) = desk_with(keyed());
     server.once(CREATE, Script::tool_error("mailer is down").after_commit());
     assert_eq!(told(&desk.run(create()).await), "failed tool_error unknown");
+    server.once(CREATE, Script::http(403));
+    assert_eq!(told(&desk.run(create()).await), "failed forbidden none");
     assert_eq!(told(&desk.run(create()).await), "unverified - applied");
     assert_eq!(server.effects(CREATE), 1);
 }
@@ -187,7 +190,9 @@ async fn cancellation_stops_the_retries() {
 #[tokio::test]
 async fn write_that_cannot_be_recorded_is_not_sent_and_reads_go_on() {
     let (server, not_a_folder) = (MockServer::help_desk(), tempfile::NamedTempFile::new().unwrap());
-    let desk = Surecall::service(server.clone(), Ledger::lazy(not_a_folder.path().to_str().unwrap())).build().unwrap();
+    let desk = Surecall::service(server.clone(), Ledger::lazy(not_a_folder.path().to_str().unwrap()))
+        .build()
+        .unwrap();
     assert_eq!(told(&desk.run(create()).await), "failed ledger_unavailable none");
     assert_eq!(told(&desk.call("echo", json!({})).await), "unverified - none");
     assert_eq!(server.calls(CREATE), 0);

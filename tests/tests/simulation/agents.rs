@@ -75,7 +75,9 @@ impl Process {
             let tool = match kind {
                 Kind::Plain | Kind::Gated => tool,
                 Kind::Keyed => tool.idempotency_key("/arguments/key"),
-                Kind::Verified | Kind::Final => tool.verify(lookup).settle(SETTLE).absent_is_final(kind == Kind::Final),
+                Kind::Verified | Kind::Final => {
+                    tool.verify(lookup).settle(SETTLE).absent_is_final(kind == Kind::Final)
+                }
             };
             builder = builder.tool(kind.tool(), tool);
         }
@@ -96,14 +98,18 @@ pub(crate) async fn model(world: &World, machine: &Machine, job: &Job) {
         world.note(format!("model: call {number} asks for job {}", job.id));
 
         let process = machine.process.borrow().clone();
-        let asked = timeout(DEADLINE, process.killed.run_until_cancelled(ask(world, &process.stack, call))).await;
+        let asked =
+            timeout(DEADLINE, process.killed.run_until_cancelled(ask(world, &process.stack, call))).await;
         world.require(asked.is_ok(), "a call was not answered by its deadline");
         let Ok(Some(Some(outcome))) = asked else {
             world.note(format!("model: call {number} is not heard"));
             continue;
         };
         let verdict = outcome.verdict();
-        world.note(format!("model: call {number} is {} {:?} {}", verdict.status, verdict.code, verdict.effect));
+        world.note(format!(
+            "model: call {number} is {} {:?} {}",
+            verdict.status, verdict.code, verdict.effect
+        ));
         let claimed = verdict.is_success() || verdict.effect == Effect::Applied;
         let happened = world.truth(job.id, |truth| {
             truth.done |= claimed;
@@ -120,10 +126,11 @@ async fn ask(world: &World, stack: &Surecall, call: Call) -> Option<Outcome> {
     let cancel_in = world.trouble(0.15).then(|| world.within(2 * TIMEOUT));
     let signals = call.signals().clone();
     let mut running = pin!(stack.run(call));
-    let dropped_early = poll_fn(|cx| match polls_left.replace(polls_left.map_or(i32::MAX, |left| left - 1)) {
-        Some(0) => Poll::Ready(None),
-        _ => running.as_mut().poll(cx).map(Some),
-    });
+    let dropped_early =
+        poll_fn(|cx| match polls_left.replace(polls_left.map_or(i32::MAX, |left| left - 1)) {
+            Some(0) => Poll::Ready(None),
+            _ => running.as_mut().poll(cx).map(Some),
+        });
     let cancel = async {
         if let Some(wait) = cancel_in {
             sleep(wait).await;

@@ -29,7 +29,8 @@ async fn review(world: &World, ledger: &Ledger) {
         world.note(format!("reviewer: job {job} is approved: {approves}"));
         // A decision that the store did not confirm may have been made.
         world.truth(job, |truth| truth.unused_approvals += usize::from(approves));
-        let decision = if approves { Decision::approve(reviewer) } else { Decision::deny(reviewer).because("not now") };
+        let decision =
+            if approves { Decision::approve(reviewer) } else { Decision::deny(reviewer).because("not now") };
         _ = approvals.decide(&request.id, decision).await;
     }
 }
@@ -40,7 +41,9 @@ async fn resolve(world: &World, ledger: &Ledger) {
     doubts.sort_by_key(|operation| job_of(&operation.intent.shown));
     for operation in doubts {
         let job = job_of(&operation.intent.shown).unwrap();
-        let Some(applied) = world.truth(job, |it| (it.pending == 0).then_some(!it.effects.is_empty())) else { continue };
+        let Some(applied) = world.truth(job, |it| (it.pending == 0).then_some(!it.effects.is_empty())) else {
+            continue;
+        };
         world.note(format!("operator: job {job} was applied: {applied}"));
         _ = ledger.resolve(operation.id(), Resolution { applied, by: "operator".into(), reason: None }).await;
     }

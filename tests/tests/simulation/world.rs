@@ -86,12 +86,22 @@ impl World {
     pub(crate) fn new(seed: u64) -> Self {
         let mut dice = fastrand::Rng::with_seed(seed);
         let (trouble, began) = (0.2 + dice.f64() * 0.6, Instant::now());
-        let inner = Arc::new(Mutex::new(Inner { dice, trouble, began, story: vec![], broken: false, calls: 0, jobs: vec![] }));
+        let inner = Arc::new(Mutex::new(Inner {
+            dice,
+            trouble,
+            began,
+            story: vec![],
+            broken: false,
+            calls: 0,
+            jobs: vec![],
+        }));
         let (state, shared) = (Simulated::new(), inner.clone());
         state.set_faults(move || {
             let inner = &mut *shared.lock().unwrap();
             let fault = if inner.dice.bool() { StoreFault::Refused } else { StoreFault::Unconfirmed };
-            (inner.dice.f64() < inner.trouble / 8.0).then(|| inner.note(format!("store: {fault:?}"))).map(|()| fault)
+            (inner.dice.f64() < inner.trouble / 8.0)
+                .then(|| inner.note(format!("store: {fault:?}")))
+                .map(|()| fault)
         });
         Self { state, inner }
     }
@@ -157,7 +167,10 @@ impl World {
     pub(crate) fn audit(&self) -> Vec<String> {
         let jobs = std::mem::take(&mut self.lock().jobs);
         for (job, truth) in jobs {
-            self.require(truth.effects.len() == 1, &format!("job {} has {} effects", job.id, truth.effects.len()));
+            self.require(
+                truth.effects.len() == 1,
+                &format!("job {} has {} effects", job.id, truth.effects.len()),
+            );
             let denied = truth.effects.iter().any(|(call, _)| truth.told_none.contains(call));
             self.require(!denied, &format!("a call of job {} had an effect, and was told none", job.id));
         }
@@ -187,7 +200,9 @@ impl World {
     fn read(&self, call: &Call) -> Attempt {
         if call.is_tool_call() {
             let shown = |truth: &mut Truth| truth.effects.iter().any(|(_, at)| *at <= Instant::now());
-            return answer(json!({"structuredContent": {"found": self.truth(job_of(&call.arguments()), shown)}}));
+            return answer(
+                json!({"structuredContent": {"found": self.truth(job_of(&call.arguments()), shown)}}),
+            );
         }
         let mut tools = Kind::ALL.map(|kind| json!({"name": kind.tool()})).to_vec();
         tools.push(json!({"name": "find", "annotations": {"readOnlyHint": true}}));

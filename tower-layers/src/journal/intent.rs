@@ -6,7 +6,7 @@ use surecall_health_core::{
     Call, Code, DigestKey, EffectClass, Json, JsonError, Object, Pointer, Verdict, meta, operation::Intent,
 };
 
-use crate::TimeoutLayer;
+use crate::{Arrived, TimeoutLayer};
 
 /// How the journal treats the writes of a tool.
 #[derive(Clone, Debug)]
@@ -89,6 +89,7 @@ impl Writes {
             shown: (!shown.is_empty()).then(|| shown.into()),
             verifiable: self.verifiable,
             repeat_window: self.repeat_window,
+            waited: call.extension::<Arrived>().map_or(Duration::ZERO, |arrived| arrived.0.elapsed()),
         })
     }
 
