@@ -31,9 +31,9 @@ impl Access {
     }
 
     /// Takes the tools that are closed to the agent out of a list of tools.
-    pub(super) fn filter(&self, method: &str, mut result: Object) -> Object {
+    pub(super) fn filter(&self, mut result: Object) -> Object {
         let open = self.tools.lock();
-        if method == "tools/list" && *open != Tools::All {
+        if *open != Tools::All {
             let mut tools = result.get("tools").and_then(Json::as_array).unwrap_or_default();
             tools.retain(|tool| {
                 tool.get("name").is_some_and(|it| it.as_text().is_some_and(|it| open.contains(&it)))

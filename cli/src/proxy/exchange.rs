@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use surecall::{
-    Call, Code, Json, Object, Reply,
+    Call, Code, Json, Object, Reply, Verdict,
     health::{Answer, Receipt, Signals},
     layers::DeferReceipt,
 };
@@ -57,22 +57,9 @@ impl Exchange {
     }
 
     pub(super) async fn run(mut self) -> Parcel {
-        // The rare paths are boxed, so that an open call holds no room for them.
-        let (mut answer, receipt) = match self.method() {
-            INITIALIZE | DISCOVER => (Box::pin(self.greet()).await, None),
-            LISTEN => (Box::pin(self.subscribe()).await, None),
-            method if method.starts_with("tasks/") => Box::pin(self.ask_about_task()).await,
-            _ => {
-                let reply = match (self.session().access.refusal(&self.call), self.era) {
-                    (Some(refusal), _) => *refusal,
-                    (_, Era::Legacy) => self.send_asking_the_client().await,
-                    (_, Era::Modern) => {
-                        consent::ask_if_needed(Box::pin(self.send_or_park()).await, &self.call)
-                    }
-                };
-                self.conclude(reply)
-            }
-        };
+        let session = self.session().clone();
+        let served = session.load.cut_off.run_until_cancelled(self.serve()).await;
+        let (mut answer, receipt) = served.unwrap_or_else(|| self.conclude(Verdict::interrupted().into()));
         if self.call.signals().is_cancelled() {
             return Parcel::unanswered();
         }
@@ -90,10 +77,27 @@ impl Exchange {
         Parcel::answer(self.id, answer).with_receipt(receipt, self.asked)
     }
 
+    async fn serve(&mut self) -> Told {
+        // The rare paths are boxed, so that an open call holds no room for them.
+        let reply = match (self.method(), self.era) {
+            (INITIALIZE | DISCOVER, _) => return (Box::pin(self.greet()).await, None),
+            (LISTEN, _) => return (Box::pin(self.subscribe()).await, None),
+            (method, _) if method.starts_with("tasks/") => return Box::pin(self.ask_about_task()).await,
+            _ if let Some(refusal) = self.session().access.refusal(&self.call) => *refusal,
+            (_, Era::Legacy) => self.send_asking_the_client().await,
+            (_, Era::Modern) => consent::ask_if_needed(Box::pin(self.send_or_park()).await, &self.call),
+        };
+        self.conclude(reply)
+    }
+
     fn conclude(&self, reply: Reply) -> Told {
         if !self.call.is_tool_call() {
             let answer = self.session().greeting.pass(&self.call, self.era, reply);
-            return (answer.map(|result| self.session().access.filter(self.method(), result)), None);
+            if self.method() != "tools/list" {
+                return (answer, None);
+            }
+            let page = answer.map(|page| self.session().access.filter(page));
+            return (page.inspect(|page| self.session().mirror.learn(page)), None);
         }
         self.session().greeting.note(&reply);
         if reply.verdict.code == Some(Code::TaskRunning) {

@@ -2,9 +2,10 @@
 
 mod connection;
 mod endpoint;
+mod events;
 mod headers;
 mod identity;
-mod jwt;
+pub(crate) mod jwt;
 mod metrics;
 mod response;
 mod sessions;
@@ -82,6 +83,7 @@ pub(super) async fn serve(address: &str, target: Target) -> Result<(), Failure> 
     };
     _ = timeout(front.policy().listen().drain(), drained).await;
     front.settings.close().await;
+    front.load.cut_off.cancel();
     _ = timeout(LAST_WORDS, front.connections.wait()).await;
     Ok(())
 }

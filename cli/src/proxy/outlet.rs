@@ -1,10 +1,12 @@
 //! The queue of lines for a client, and the receipts that are signed once a line is written.
 
 use std::{
+    future::poll_fn,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
+    task::{Context, Poll},
     time::Duration,
 };
 
@@ -131,8 +133,11 @@ impl Outlet {
 
 impl Drain {
     pub(super) async fn next(&mut self) -> Option<Parcel> {
-        let parcel = self.queue.recv().await;
-        self.taken(parcel)
+        poll_fn(|cx| self.poll_next(cx)).await
+    }
+
+    pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Parcel>> {
+        self.queue.poll_recv(cx).map(|parcel| self.taken(parcel))
     }
 
     /// Tells the senders that nobody will read any more.

@@ -9,7 +9,7 @@ use surecall::{
     health::{Frame, InvalidMessage, Message, RpcError},
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio_util::task::TaskTracker;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
     access::Access,
@@ -17,6 +17,7 @@ use super::{
     exchange::Exchange,
     greeting::Greeting,
     home::Home,
+    mirror::Mirror,
     outlet::{Outlet, Parcel},
     questions::Questions,
     relay::Relay,
@@ -35,11 +36,12 @@ pub(super) struct Session {
     pub(super) greeting: Greeting,
     pub(super) listener: Listener,
     pub(super) questions: Questions,
+    pub(super) mirror: Mirror,
     pub(super) parking: Parking,
     pub(super) tasks: Tasks,
     link: Mutex<Arc<Link>>,
     open: Mutex<Open>,
-    load: Load,
+    pub(super) load: Load,
 }
 
 /// The work in flight on a front, in all its sessions.
@@ -47,6 +49,8 @@ pub(super) struct Session {
 pub(super) struct Load {
     pub(super) places: Arc<Semaphore>,
     pub(super) work: TaskTracker,
+    /// Fires when the process is about to end, so that the requests still open say so.
+    pub(super) cut_off: CancellationToken,
 }
 
 /// The requests that have no answer yet. A client may use an id twice, so the keys are our own.
@@ -77,7 +81,11 @@ enum Due {
 
 impl Load {
     pub(super) fn new(calls: usize) -> Self {
-        Self { places: Arc::new(Semaphore::new(calls)), work: TaskTracker::new() }
+        Self {
+            places: Arc::new(Semaphore::new(calls)),
+            work: TaskTracker::new(),
+            cut_off: CancellationToken::new(),
+        }
     }
 
     /// Waits until nothing is in flight.
@@ -89,9 +97,21 @@ impl Load {
 
 impl Session {
     pub(super) fn new(upstream: &Arc<Upstream>, access: Access, home: Home, load: Load) -> Arc<Self> {
-        let (greeting, listener, questions, parking, tasks, open) = Default::default();
+        let (greeting, listener, questions, mirror, parking, tasks, open) = Default::default();
         let link = Mutex::new(upstream.link(Vec::new()));
-        Arc::new(Self { access, home, greeting, listener, questions, parking, tasks, link, open, load })
+        Arc::new(Self {
+            access,
+            home,
+            greeting,
+            listener,
+            questions,
+            mirror,
+            parking,
+            tasks,
+            link,
+            open,
+            load,
+        })
     }
 
     pub(super) fn link(&self) -> Arc<Link> {

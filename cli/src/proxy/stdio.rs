@@ -73,6 +73,7 @@ pub(super) async fn serve(settings: Settings) -> Result<(), Failure> {
     front.session.wind_down();
     _ = timeout(GRACE, front.answered()).await;
     front.settings.close().await;
+    front.load.cut_off.cancel();
     _ = timeout(LAST_WORDS, front.answered()).await;
     Ok(())
 }

@@ -189,6 +189,17 @@ impl Listen {
 }
 
 impl Jwt {
+    /// The tokens that `issuer` signs for `audience`, with all else as it is by default.
+    pub fn new(issuer: impl Into<String>, audience: impl Into<String>) -> Self {
+        Self {
+            issuer: issuer.into(),
+            audience: audience.into(),
+            jwks_url: None,
+            agent_claim: None,
+            tools: None,
+        }
+    }
+
     /// Whether keys from `url` cannot have been swapped on the way.
     pub fn is_safe_source(url: &str) -> bool {
         Url::parse(url).is_ok_and(|url| {

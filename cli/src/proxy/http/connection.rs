@@ -2,7 +2,7 @@
 
 use std::{
     convert::Infallible,
-    io::{self, IoSlice, Write},
+    io::{self, IoSlice},
     pin::{Pin, pin},
     sync::Arc,
     task::{Context, Poll, ready},
@@ -13,10 +13,11 @@ use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
 use tokio::{
-    io::{AsyncRead, AsyncWrite, ReadBuf},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf},
     net::{TcpListener, TcpStream},
-    time::sleep,
+    time::{sleep, timeout},
 };
+use tokio_util::task::TaskTracker;
 
 use super::Front;
 use crate::proxy::outlet::Receipts;
@@ -26,6 +27,9 @@ use crate::proxy::outlet::Receipts;
 const IDLE: Duration = Duration::from_secs(620);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 const HEAD_SIZE: usize = 64 << 10;
+/// So many connections past the limit are told so, each within this time. Any more are just closed.
+const REFUSALS: usize = 512;
+const REFUSAL_TIME: Duration = Duration::from_secs(2);
 const FULL: &[u8] =
     b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
@@ -41,11 +45,14 @@ impl Unflushed {
 
 impl Front {
     pub(super) async fn accept(self: &Arc<Self>, listener: TcpListener) {
+        let refusals = TaskTracker::new();
         loop {
             match listener.accept().await {
                 Ok((stream, _)) if self.connections.len() >= self.policy().listen().max_connections() => {
                     self.metrics.count_refusal(503);
-                    _ = stream.into_std().and_then(|mut stream| stream.write_all(FULL));
+                    if refusals.len() < REFUSALS {
+                        refusals.spawn(timeout(REFUSAL_TIME, refuse(stream)));
+                    }
                 }
                 Ok((stream, _)) => _ = self.connections.spawn(self.clone().converse(stream)),
                 Err(error) => {
@@ -77,6 +84,13 @@ impl Front {
             _ = connection.await;
         }
     }
+}
+
+/// A client that gets a reply before it has asked, or a reset, cannot know that nothing ran.
+async fn refuse(mut stream: TcpStream) -> io::Result<u64> {
+    stream.read_u8().await?;
+    stream.write_all(FULL).await?;
+    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
 }
 
 /// hyper flushes once it has written all that it holds. The runtime has one thread, so the receipts are

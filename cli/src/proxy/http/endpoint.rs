@@ -1,6 +1,6 @@
 //! The MCP endpoint of one server.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, header};
@@ -15,17 +15,19 @@ use tokio::time::timeout;
 use super::{
     Front,
     connection::Unflushed,
+    events::{HangUp, Pending},
     headers,
     identity::{Policy, Visitor},
-    response::{self, Pending, Refusal, Response},
+    response::{self, Refusal, Response},
 };
 use crate::proxy::{
     dialect::{self, Era, INITIALIZE},
     outlet::outlet,
-    session::{Session, busy},
+    session::busy,
 };
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
+const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 const BODY_PATIENCE: Duration = Duration::from_secs(60);
 
 impl Front {
@@ -57,8 +59,13 @@ impl Front {
                 Ok(response)
             }
             (Method::GET, Some(id)) => {
-                let drain = self.sessions.find(id, &visitor)?.home.attend();
-                Ok(Pending { drain, unflushed, cancels: None }.stream(None))
+                let (session, streams) = self.sessions.find(id, &visitor)?;
+                match headers::text(&head.headers, &LAST_EVENT_ID) {
+                    None => Ok(Pending::new(session.home.attend(), unflushed, HangUp::Nothing).open(None)),
+                    Some(event) => streams.resume(event, unflushed).ok_or_else(|| {
+                        Refusal::new(StatusCode::GONE, "the rest of that stream is no longer kept")
+                    }),
+                }
             }
             (Method::DELETE, Some(id)) => {
                 self.sessions.end(id, &visitor).map(|()| response::empty(StatusCode::OK))
@@ -84,14 +91,13 @@ impl Front {
         if request.is_some() && self.load.places.available_permits() == 0 {
             return Err(Refusal::with(StatusCode::SERVICE_UNAVAILABLE, busy()).of(&id));
         }
-        let (session, new_id): (Arc<Session>, _) = match (era, request, headers::text(headers, &SESSION_ID)) {
+        let ((session, streams), new_id) = match (era, request, headers::text(headers, &SESSION_ID)) {
             // All the clients of an agent share a session, so an id would not say whose request is meant.
             (Era::Modern, None, _) if headers::is_cancellation(&frame) => return Ok((None, era, None)),
             (Era::Modern, ..) => (self.sessions.shared(visitor, &self.load), None),
             (Era::Legacy, Some((_, INITIALIZE)), _) => {
-                let (session_id, session) =
-                    self.sessions.open(visitor, &self.load).map_err(|it| it.of(&id))?;
-                (session, HeaderValue::try_from(session_id).ok())
+                let (session_id, found) = self.sessions.open(visitor, &self.load).map_err(|it| it.of(&id))?;
+                (found, HeaderValue::try_from(session_id).ok())
             }
             (Era::Legacy, _, Some(session_id)) => (self.sessions.find(session_id, visitor)?, None),
             (Era::Legacy, _, None) => {
@@ -99,10 +105,19 @@ impl Front {
                 return Err(Refusal::new(StatusCode::BAD_REQUEST, cause).of(&id));
             }
         };
+        if let (Era::Modern, Frame::Single(Ok(Message::Request { method, params, .. }))) = (era, &frame)
+            && method == "tools/call"
+        {
+            headers::check_mirrored(headers, session.mirror.expected(params)).map_err(|it| it.of(&id))?;
+        }
         let (outlet, drain) = outlet();
         let is_answered = session.take(frame, &outlet);
-        let cancels = (era == Era::Modern).then_some(session);
-        Ok((is_answered.then(|| Pending { drain, unflushed, cancels }), era, new_id))
+        let hang_up = match era {
+            Era::Modern => HangUp::Cancels(session),
+            Era::Legacy if headers::can_resume(headers) => HangUp::Pauses(streams),
+            Era::Legacy => HangUp::Nothing,
+        };
+        Ok((is_answered.then(|| Pending::new(drain, unflushed, hang_up)), era, new_id))
     }
 }
 

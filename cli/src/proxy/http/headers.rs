@@ -26,6 +26,11 @@ pub(super) fn takes_events(headers: &HeaderMap) -> bool {
     accepted.peek().is_none() || accepted.any(|it| it.contains("text/event-stream") || it.contains("*/*"))
 }
 
+/// Clients of earlier revisions stumble over the empty event that makes a stream resumable.
+pub(super) fn can_resume(headers: &HeaderMap) -> bool {
+    text(headers, &VERSION) == Some("2025-11-25")
+}
+
 pub(super) fn is_cancellation(frame: &Frame) -> bool {
     matches!(frame, Frame::Single(Ok(Message::Notification { method, .. })) if method == CANCELLED)
 }
@@ -80,8 +85,7 @@ fn check_modern(headers: &HeaderMap, method: &str, params: &Object) -> Result<()
     };
     for (header, expected) in [(VERSION, Some(&*version)), (METHOD, Some(method)), (NAME, name.as_deref())] {
         if expected.is_some() && decoded(headers, &header).as_deref() != expected {
-            let cause = format!("the header {header} is missing, or is not what the body says");
-            return bad(invalid(RpcError::HEADER_MISMATCH, &cause));
+            return Err(mismatch(&header));
         }
     }
     if version != MODERN_VERSION {
@@ -92,6 +96,34 @@ fn check_modern(headers: &HeaderMap, method: &str, params: &Object) -> Result<()
         return Err(Refusal::with(StatusCode::NOT_FOUND, error));
     }
     Ok(())
+}
+
+/// Checks the headers in which a tool's arguments are repeated.
+pub(super) fn check_mirrored(
+    headers: &HeaderMap,
+    expected: Vec<(String, Option<Json>)>,
+) -> Result<(), Refusal> {
+    for (name, argument) in expected {
+        let Ok(name) = HeaderName::try_from(name) else { continue };
+        let agrees = match (argument, decoded(headers, &name)) {
+            (None, _) => !headers.contains_key(&name),
+            (Some(_), None) => false,
+            (Some(argument), Some(text)) if argument.is_string() => argument.as_text() == Some(text),
+            (Some(argument), Some(text)) => text.parse().is_ok_and(|it: Json| it.same_value(&argument)),
+        };
+        if !agrees {
+            return Err(mismatch(&name));
+        }
+    }
+    Ok(())
+}
+
+fn mismatch(header: &HeaderName) -> Refusal {
+    let cause = format!("the header {header} is missing, or is not what the body says");
+    Refusal::with(
+        StatusCode::BAD_REQUEST,
+        dialect::refusal(RpcError::HEADER_MISMATCH, Code::InvalidRequest, &cause),
+    )
 }
 
 /// The one value of a header, which may be in MCP's Base64 form.

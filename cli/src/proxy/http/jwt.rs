@@ -24,7 +24,7 @@ const DOCUMENT_SIZE: usize = 1 << 20;
 /// Allowed for clocks that differ, in seconds.
 const LEEWAY: u64 = 30;
 
-pub(super) struct Issuer {
+pub(crate) struct Issuer {
     settings: Jwt,
     keys: ArcSwapOption<Keys>,
     last_asked: Mutex<Option<Instant>>,
@@ -42,7 +42,7 @@ impl Keys {
 }
 
 impl Issuer {
-    pub(super) fn new(settings: Jwt) -> Self {
+    pub(crate) fn new(settings: Jwt) -> Self {
         Self { settings, keys: ArcSwapOption::empty(), last_asked: Mutex::default() }
     }
 
@@ -55,23 +55,28 @@ impl Issuer {
 
     /// The agent that a valid `token` names.
     pub(super) async fn agent(&self, token: &str) -> Result<Arc<str>, Refusal> {
-        let invalid = || Refusal::new(StatusCode::UNAUTHORIZED, "the token is not valid");
-        let id = jsonwebtoken::decode_header(token).map_err(|_| invalid())?.kid;
-        let keys = self
-            .keys(id.as_deref())
-            .await
-            .ok_or_else(|| Refusal::busy("the issuer's keys cannot be read"))?;
-        let claims = keys.named(id.as_deref()).find_map(|key| {
+        let claims = self.claims(token).await.unwrap_or_default();
+        match claims[self.settings.agent_claim.as_deref().unwrap_or("sub")].as_str() {
+            Some(name) if !name.is_empty() => Ok(name.into()),
+            _ if self.keys.load().is_none() && jsonwebtoken::decode_header(token).is_ok() => {
+                Err(Refusal::busy("the issuer's keys cannot be read"))
+            }
+            _ => Err(Refusal::new(StatusCode::UNAUTHORIZED, "the token is not valid")),
+        }
+    }
+
+    /// The claims of `token`, if the issuer signed it for this audience and its time has not run out.
+    pub(crate) async fn claims(&self, token: &str) -> Option<Value> {
+        let id = jsonwebtoken::decode_header(token).ok()?.kid;
+        let keys = self.keys(id.as_deref()).await?;
+        keys.named(id.as_deref()).find_map(|key| {
             let mut rules = Validation::new_for_family(key.family());
             rules.set_required_spec_claims(&["exp", "iss", "aud"]);
             rules.set_issuer(&[&self.settings.issuer]);
             rules.set_audience(&[&self.settings.audience]);
             (rules.validate_nbf, rules.leeway) = (true, LEEWAY);
-            jsonwebtoken::decode::<Value>(token, key, &rules).ok()
-        });
-        let claim = self.settings.agent_claim.as_deref().unwrap_or("sub");
-        let name = claims.as_ref().and_then(|token| token.claims[claim].as_str());
-        name.filter(|name| !name.is_empty()).map(Into::into).ok_or_else(invalid)
+            Some(jsonwebtoken::decode(token, key, &rules).ok()?.claims)
+        })
     }
 
     /// While the issuer is away, the keys that it last gave stay in use.
@@ -88,7 +93,7 @@ impl Issuer {
             *last_asked = Some(Instant::now());
             match self.fetch().await {
                 Ok(keys) => self.keys.store(Some(keys.into())),
-                Err(error) => tracing::warn!("the keys of [listen.jwt] cannot be read: {error}"),
+                Err(error) => tracing::warn!("the issuer's keys cannot be read: {error}"),
             }
             *last_asked = Some(Instant::now());
         }
@@ -118,7 +123,8 @@ impl Issuer {
     }
 }
 
-async fn document(url: &str) -> Result<Value, tower::BoxError> {
+/// A small JSON document of an issuer.
+pub(crate) async fn document(url: &str) -> Result<Value, tower::BoxError> {
     let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(PATIENCE);
     let client = if url.starts_with("http:") { client.no_proxy() } else { client };
     let request = client.user_agent(concat!("surecall/", env!("CARGO_PKG_VERSION"))).build()?.get(url);

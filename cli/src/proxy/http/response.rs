@@ -1,24 +1,15 @@
-//! HTTP responses: one JSON body where that will do, and else a stream of events.
+//! The kinds of HTTP response.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::convert::Infallible;
 
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
+use futures_util::{Stream, StreamExt};
 use http::{HeaderValue, StatusCode, header};
 use http_body_util::{BodyExt, Either, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::Frame;
 use surecall::{Code, Json, health::RpcError};
-use tokio::time::timeout;
 
-use super::connection::Unflushed;
-use crate::proxy::{
-    dialect::{self, Era},
-    outlet::{Drain, Parcel, Role},
-    session::Session,
-};
-
-/// Gateways cut a connection that is silent for long, and a write shows whether the client is still there.
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
+use crate::proxy::{dialect, outlet::Parcel};
 
 pub(super) type Response = http::Response<Either<Full<Bytes>, UnsyncBoxBody<Bytes, Infallible>>>;
 
@@ -90,81 +81,10 @@ pub(super) fn json(status: StatusCode, body: String) -> Response {
     response
 }
 
-/// What the client is yet to hear on one HTTP response.
-pub(super) struct Pending {
-    pub(super) drain: Drain,
-    pub(super) unflushed: Unflushed,
-    /// In the modern era, a client cancels by hanging up.
-    pub(super) cancels: Option<Arc<Session>>,
-}
-
-impl Pending {
-    /// Waits for the first line. If that is the answer already, it needs no stream.
-    pub(super) async fn respond(mut self, era: Era, takes_events: bool) -> Response {
-        loop {
-            match self.next().await {
-                Some(Some(Parcel { line, role: Role::Answer(code), .. })) if !line.is_empty() => {
-                    return json(status(era, code), line);
-                }
-                Some(first) if takes_events => return self.stream(first),
-                None if takes_events => return self.stream(None),
-                Some(Some(Parcel { role: Role::Aside, .. })) | None => {}
-                Some(_) => return empty(StatusCode::ACCEPTED),
-            }
-        }
-    }
-
-    pub(super) fn stream(self, first: Option<Parcel>) -> Response {
-        let rest = stream::unfold(self, |mut pending| async {
-            let event = match pending.next().await {
-                Some(parcel) => event(Some(parcel?)),
-                None => event(None),
-            };
-            Some((event, pending))
-        });
-        let events = stream::iter([event(first)]).chain(rest).map(|event| Ok(Frame::data(event)));
-        let mut response =
-            typed("text/event-stream", "").map(|_| Either::Right(StreamBody::new(events).boxed_unsync()));
-        response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
-        response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
-        response
-    }
-
-    /// `None` after a silence, and `Some(None)` at the end.
-    async fn next(&mut self) -> Option<Option<Parcel>> {
-        let mut parcel = timeout(KEEP_ALIVE, self.drain.next()).await.ok()?;
-        if let Some(Parcel { role: Role::Answer(_), receipts, .. }) = &mut parcel {
-            self.unflushed.add(std::mem::take(receipts));
-            self.cancels = None;
-            self.drain.close();
-        }
-        Some(parcel)
-    }
-}
-
-impl Drop for Pending {
-    fn drop(&mut self) {
-        self.drain.close();
-        if let Some(session) = &self.cancels {
-            session.cancel(|request| request.relay.is_abandoned());
-        }
-    }
-}
-
-/// With no line, a comment.
-fn event(parcel: Option<Parcel>) -> Bytes {
-    match parcel.filter(|parcel| !parcel.line.is_empty()) {
-        Some(parcel) => ["event: message\ndata: ", &parcel.line, "\n\n"].concat().into(),
-        None => Bytes::from_static(b":\n\n"),
-    }
-}
-
-fn status(era: Era, error: Option<i64>) -> StatusCode {
-    match (era, error) {
-        (Era::Modern, Some(RpcError::METHOD_NOT_FOUND)) => StatusCode::NOT_FOUND,
-        (Era::Modern, Some(RpcError::UNSUPPORTED_VERSION..=RpcError::HEADER_MISMATCH)) => {
-            StatusCode::BAD_REQUEST
-        }
-        _ => StatusCode::OK,
-    }
+pub(super) fn events(events: impl Stream<Item = Bytes> + Send + 'static) -> Response {
+    let body = StreamBody::new(events.map(|event| Ok(Frame::data(event))));
+    let mut response = typed("text/event-stream", "").map(|_| Either::Right(body.boxed_unsync()));
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+    response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
+    response
 }

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{
+    events::Resumable,
     identity::{Identity, Policy, Visitor},
     response::Refusal,
 };
@@ -20,6 +21,8 @@ use crate::proxy::{
 /// Few clients end their sessions, so one that has been unused this long gives way to a new one.
 const FORGOTTEN: Duration = Duration::from_secs(60);
 const SWEEP: Duration = Duration::from_secs(1);
+
+pub(super) type Found = (Arc<Session>, Arc<Resumable>);
 
 #[derive(Default)]
 pub(super) struct Sessions(Mutex<State>);
@@ -41,6 +44,7 @@ struct Key {
 
 struct Entry {
     session: Arc<Session>,
+    streams: Arc<Resumable>,
     /// The credential that it was last used with.
     identity: Identity,
     used: Instant,
@@ -60,12 +64,12 @@ impl Entry {
     fn new(visitor: &Visitor<'_>, load: &Load) -> Self {
         let access = Access::new(visitor.agent.clone(), visitor.tools.clone());
         let session = Session::new(visitor.upstream, access, Home::default(), load.clone());
-        Self { session, identity: visitor.identity.clone(), used: Instant::now() }
+        Self { session, streams: Arc::default(), identity: visitor.identity.clone(), used: Instant::now() }
     }
 
-    fn visit(&mut self, visitor: &Visitor<'_>) -> Arc<Session> {
+    fn visit(&mut self, visitor: &Visitor<'_>) -> Found {
         (self.identity, self.used) = (visitor.identity.clone(), Instant::now());
-        self.session.clone()
+        (self.session.clone(), self.streams.clone())
     }
 }
 
@@ -78,7 +82,7 @@ impl Drop for Entry {
 
 impl Sessions {
     /// Opens a legacy session, and gives its id.
-    pub(super) fn open(&self, visitor: &Visitor<'_>, load: &Load) -> Result<(String, Arc<Session>), Refusal> {
+    pub(super) fn open(&self, visitor: &Visitor<'_>, load: &Load) -> Result<(String, Found), Refusal> {
         let entries = &mut self.0.lock().entries;
         let own = entries.iter().filter(|(key, _)| key.agent == visitor.agent && key.id.is_some());
         if own.clone().count() >= visitor.max_sessions {
@@ -88,13 +92,13 @@ impl Sessions {
             entries
                 .remove(&oldest.ok_or_else(|| Refusal::busy("this agent has too many sessions; end one"))?);
         }
-        let (id, entry) = (random_id(), Entry::new(visitor, load));
-        let session = entry.session.clone();
+        let (id, mut entry) = (random_id(), Entry::new(visitor, load));
+        let found = entry.visit(visitor);
         entries.insert(Key::new(Some(&id), visitor), entry);
-        Ok((id, session))
+        Ok((id, found))
     }
 
-    pub(super) fn find(&self, id: &str, visitor: &Visitor<'_>) -> Result<Arc<Session>, Refusal> {
+    pub(super) fn find(&self, id: &str, visitor: &Visitor<'_>) -> Result<Found, Refusal> {
         let entries = &mut self.0.lock().entries;
         entries.get_mut(&Key::new(Some(id), visitor)).map(|entry| entry.visit(visitor)).ok_or_else(unknown)
     }
@@ -104,7 +108,7 @@ impl Sessions {
     }
 
     /// The session of the agent's modern clients.
-    pub(super) fn shared(&self, visitor: &Visitor<'_>, load: &Load) -> Arc<Session> {
+    pub(super) fn shared(&self, visitor: &Visitor<'_>, load: &Load) -> Found {
         let entries = &mut self.0.lock().entries;
         entries.entry(Key::new(None, visitor)).or_insert_with(|| Entry::new(visitor, load)).visit(visitor)
     }
@@ -126,6 +130,7 @@ impl Sessions {
         if state.swept.is_none_or(|swept| now - swept >= SWEEP) {
             state.swept = Some(now);
             state.entries.retain(|_, entry| {
+                entry.streams.expire(now);
                 if !entry.session.is_idle() {
                     entry.used = now;
                 }
