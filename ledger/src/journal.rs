@@ -9,7 +9,7 @@ use surecall_health_core::{
     operation::{Admission, Intent, Mode, Operation, Resolution},
 };
 
-pub(crate) use self::table::{SCHEMA, prune};
+pub(crate) use self::table::{SCHEMA, find, newest, prune};
 use crate::{
     Ledger, approvals,
     error::Result,

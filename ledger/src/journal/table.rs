@@ -23,7 +23,7 @@ CREATE INDEX operations_open ON operations (seq) WHERE is_open = 1;
 CREATE INDEX operations_idle ON operations (idle_from) WHERE idle_from IS NOT NULL;
 ";
 
-pub(super) fn find(tx: &mut Tx<'_>, id: &str) -> Result<Option<Operation>> {
+pub(crate) fn find(tx: &mut Tx<'_>, id: &str) -> Result<Option<Operation>> {
     Ok(load(tx, "SELECT body, heard FROM operations WHERE id = ?1", &[&id])?.pop())
 }
 
@@ -31,7 +31,7 @@ pub(super) fn get(tx: &mut Tx<'_>, id: &str) -> Result<Operation> {
     find(tx, id)?.ok_or(LedgerError::UnknownOperation)
 }
 
-pub(super) fn newest(tx: &mut Tx<'_>, identity: Digest) -> Result<Option<Operation>> {
+pub(crate) fn newest(tx: &mut Tx<'_>, identity: Digest) -> Result<Option<Operation>> {
     let sql = "SELECT body, heard FROM operations WHERE identity = ?1 ORDER BY seq DESC LIMIT 1";
     Ok(load(tx, sql, &[&identity])?.pop())
 }
