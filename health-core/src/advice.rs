@@ -60,14 +60,15 @@ impl fmt::Display for Verdict {
             write!(f, "This call repeats one made at {:.0}, and was not sent again. ", repeat.first_at)?;
         }
         let cause = self.cause.as_deref().unwrap_or_default();
+        let stop = if cause.ends_with(['.', '?']) { "" } else { "." };
         match self.status {
             Status::Verified => {
                 f.write_str("The call succeeded, and its outcome was seen at the destination.")?
             }
             Status::Unverified => f.write_str("The tool reported success.")?,
-            Status::Failed => write!(f, "The call failed: {cause}.")?,
-            Status::Uncertain => write!(f, "It is not known whether the call succeeded: {cause}.")?,
-            Status::Waiting => write!(f, "The call is not done yet: {cause}.")?,
+            Status::Failed => write!(f, "The call failed: {cause}{stop}")?,
+            Status::Uncertain => write!(f, "It is not known whether the call succeeded: {cause}{stop}")?,
+            Status::Waiting => write!(f, "The call is not done yet: {cause}{stop}")?,
         }
         write!(f, " {} {}", self.change(), self.advice())
     }

@@ -22,7 +22,7 @@ use std::{
 use serde::Deserialize;
 use surecall_ledger::Ledger;
 
-pub use self::read::{read_text, text_of};
+pub use self::read::{read_text, text_of, typing_hint};
 use crate::{Builder, Error, error::suggest};
 
 /// A config file that has been read and checked.

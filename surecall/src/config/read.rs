@@ -44,7 +44,7 @@ fn misspelling(message: &str) -> Option<String> {
     let (_, what) = what.into_iter().find(|(start, _)| message.starts_with(start))?;
     let mut quoted = message.split('`').skip(1).step_by(2);
     let (found, valid): (_, Vec<_>) = (quoted.next()?, quoted.collect());
-    let nearest = suggest(found, valid.iter().copied());
+    let nearest = Some(suggest(found, valid.iter().copied())).filter(|it| !it.is_empty()).unwrap_or(".".into());
     Some(format!(
         "unknown {what} `{}`{nearest} The valid ones here are: {}",
         one_line(found),
@@ -52,16 +52,19 @@ fn misspelling(message: &str) -> Option<String> {
     ))
 }
 
-/// What word processors, web pages and Windows put in a line that TOML cannot take.
-fn typing_hint(line: &str) -> &'static str {
-    if line.contains(['“', '”', '‘', '’']) {
-        " (this line has curly quotes; TOML needs straight ones)"
+/// What word processors, web pages and Windows put in a line that TOML or JSON cannot take, as
+/// a note to end an error message with.
+pub fn typing_hint(line: &str) -> &'static str {
+    if line.trim_start().starts_with("```") {
+        " (this line is a Markdown fence; delete it)"
+    } else if line.contains(['“', '”', '‘', '’']) {
+        " (this line has curly quotes; use straight ones)"
     } else if line.contains(['\u{a0}', '\u{200b}', '\u{feff}']) {
         " (this line has a no-break or invisible space; type it again)"
     } else if line.trim_end_matches('\r').contains('\r') {
         " (the lines end in a lone carriage return; save the file with LF or CRLF)"
     } else if line.contains(":\\") {
-        " (put a Windows path in single quotes)"
+        " (write each backslash of a Windows path twice)"
     } else {
         ""
     }

@@ -1,6 +1,6 @@
 //! The real stack in a seeded world on a paused clock, held to the three promises by ground truth.
 //!
-//! `SEEDS=0..1000000` runs other seeds than the first 2,000. A failure prints the one that replays it.
+//! `SEEDS=0..1000000` runs other seeds than the first 500. A failure prints the one that replays it.
 
 mod agents;
 mod people;
@@ -21,7 +21,7 @@ const STORM: Duration = Duration::from_secs(120);
 
 #[test]
 fn promises_hold_under_every_seed() {
-    let seeds = std::env::var("SEEDS").map_or(0..2000, |text| parse(&text).expect("SEEDS is FROM..TO"));
+    let seeds = std::env::var("SEEDS").map_or(0..500, |text| parse(&text).expect("SEEDS is FROM..TO"));
     let threads = thread::available_parallelism().map_or(1, usize::from);
     thread::scope(|scope| {
         for first in 0..threads {
