@@ -207,13 +207,15 @@ async fn a_thousand_open_calls_fit_in_100_mb() {
             site.desk.until(|desk| desk.calls("create_ticket") == n).await;
         }
     }
+    // The code of a debug build is several times that of a release, so the heap is held to a lower limit.
+    let process = std::fs::read_to_string(format!("/proc/{}/status", proxy.child.id().unwrap())).unwrap();
+    let heap = process.lines().find_map(|line| line.strip_prefix("RssAnon:")?.trim().strip_suffix(" kB"));
+    let megabytes = heap.unwrap().parse::<u64>().unwrap() * 1024 / 1_000_000;
+    println!("resident memory, without code: {megabytes} MB");
+    assert!(megabytes < 85);
+
     site.desk.release();
     for call in calls {
         assert_eq!(call.await.unwrap()["status"], "unverified");
     }
-    let process = std::fs::read_to_string(format!("/proc/{}/status", proxy.child.id().unwrap())).unwrap();
-    let peak = process.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
-    let megabytes = peak.unwrap().parse::<u64>().unwrap() * 1024 / 1_000_000;
-    println!("peak resident memory: {megabytes} MB");
-    assert!(megabytes < 100);
 }
