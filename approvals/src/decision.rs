@@ -73,7 +73,7 @@ impl Decision {
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message says it")]
 pub enum Refusal {
-    #[error("it is {0}, no longer pending; if the agent calls again, that makes a new request")]
+    #[error("it is {0}, no longer pending; {next}", next = what_follows(*.0))]
     NotPending(State),
     #[error("it is not the request that was shown; look at it again")]
     NotAsSeen,
@@ -99,6 +99,13 @@ pub enum Refusal {
     OwnReview,
     #[error("nothing has run under it, or its rollback is recorded already")]
     NothingToRollBack,
+}
+
+fn what_follows(state: State) -> &'static str {
+    match state {
+        State::Approved => "the agent's next call runs, unless you revoke it",
+        _ => "only a new call by the agent can make another request",
+    }
 }
 
 impl Request {

@@ -5,9 +5,11 @@ mod review;
 mod show;
 mod stats;
 
+use std::num::NonZeroUsize;
+
 use surecall::{
     config::Config,
-    gate::{Action, ApprovalError, Approvals, Decision, Filter, Reviewer},
+    gate::{Action, ApprovalError, Approvals, Decision, Filter, Refusal, Reviewer},
     health::Digest,
 };
 
@@ -80,8 +82,8 @@ struct List {
     #[arg(long, group = "which")]
     break_glass: bool,
     /// The most to list
-    #[arg(long, default_value_t = 1000)]
-    limit: usize,
+    #[arg(long, default_value = "1000")]
+    limit: NonZeroUsize,
 }
 
 #[derive(Debug, clap::Args)]
@@ -144,18 +146,19 @@ impl List {
             Self { break_glass: true, .. } => (Filter::AwaitingReview, "No break-glass review is open."),
             _ => (Filter::Pending, "Nothing waits for approval."),
         };
-        let requests = approvals.list(filter, self.limit).await?;
+        let limit = self.limit.get();
+        let requests = approvals.list(filter, limit).await?;
         if format.json {
             return Ok(output::json(&requests.iter().map(show::Document::of).collect::<Vec<_>>())?);
         }
         if requests.is_empty() { output::line(nothing) } else { show::table(&requests) }?;
-        if requests.len() == self.limit {
+        if requests.len() == limit {
             output::line("There may be more: raise --limit.")?;
         }
         if filter == Filter::Pending {
             let unused =
-                approvals.list(Filter::Granted, self.limit).await?.iter().filter(|it| it.is_unused()).count();
-            let reviews = approvals.list(Filter::AwaitingReview, self.limit).await?.len();
+                approvals.list(Filter::Granted, limit).await?.iter().filter(|it| it.is_unused()).count();
+            let reviews = approvals.list(Filter::AwaitingReview, limit).await?.len();
             let others = [
                 (unused, "Approved and unused", "granted"),
                 (reviews, "Open break-glass reviews", "break-glass"),
@@ -171,8 +174,11 @@ impl List {
 impl From<ApprovalError> for Failure {
     fn from(error: ApprovalError) -> Self {
         match error {
-            ApprovalError::Refused { refusal: surecall::gate::Refusal::NeedsReason, .. } => {
+            ApprovalError::Refused { refusal: Refusal::NeedsReason, .. } => {
                 Self::usage(format!("{error}; give one with --reason"))
+            }
+            ApprovalError::UnknownRequest(_) => {
+                Self::failed(format!("{error}. If the agent has another state, give its file with --config"))
             }
             _ => Self::failed(error),
         }

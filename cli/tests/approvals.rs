@@ -64,6 +64,7 @@ async fn a_request_is_listed_shown_approved_run_and_audited() {
     }
 
     office.expect(&format!("approvals approve {id} --reason checked"), 0, "may now run it once").await;
+    office.expect(&format!("approvals approve {id}"), 1, "the agent's next call runs").await;
     office.expect("approvals list", 0, "Approved and unused: 1").await;
     office.expect(&format!("call refund {arguments}"), 0, "").await;
     office.expect(&format!("approvals rollback {id} --reason chargeback"), 0, "").await;
@@ -107,6 +108,8 @@ async fn a_bad_decision_gets_a_clear_error_and_changes_nothing() {
     for (line, words) in cases {
         office.expect(&format!("approvals {line}"), 1, words).await;
     }
+    office.expect("approvals show nope", 1, "--config").await;
+    office.expect("approvals review --as eve", 0, "Pending for people other than eve: 1").await;
     assert_eq!((office.json("list --all").await, office.json("audit").await), before);
 }
 

@@ -2,7 +2,10 @@
 
 use std::{collections::HashSet, io::Write};
 
-use surecall::gate::{Action, Approvals, Decision, Filter, Request, Reviewer};
+use surecall::{
+    gate::{Action, Approvals, Decision, Filter, Request, Reviewer},
+    health::text::one_line,
+};
 use tokio::io::{AsyncBufReadExt, BufReader, Lines, Stdin};
 
 use super::show;
@@ -40,7 +43,16 @@ pub(super) async fn run(approvals: &Approvals, me: &Reviewer) -> Result<(), Fail
         }
         output::line("")?;
     }
-    Ok(output::line("Nothing more waits for you.")?)
+    output::line("Nothing more waits for you.")?;
+    let pending = approvals.list(Filter::Pending, usize::MAX).await?;
+    let others = pending.iter().filter(|request| request.allows(Action::Approve, me).is_err()).count();
+    if others > 0 {
+        let name = one_line(&me.name);
+        output::line(format_args!(
+            "Pending for people other than {name}: {others} (`surecall approvals list`)"
+        ))?;
+    }
+    Ok(())
 }
 
 async fn next(
