@@ -13,13 +13,35 @@ pub enum Claim {
     Propose {
         /// The call and its terms, as they are now.
         proposal: Arc<Proposal>,
-        /// The request that this very call has been held for, whose denial it is told even if another
-        /// call has been.
-        awaited: Option<String>,
+        /// What this very call has been held for.
+        awaited: Option<Awaited>,
     },
+    /// No rule covers it, but it has been held for this.
+    Ungated(Awaited),
     /// Nothing may be sent, for this reason. The journal is still asked, since an earlier operation that
     /// this call repeats may be in doubt, and "nothing was changed" would then be false.
     Blocked(Arc<Verdict>),
+}
+
+/// What a call has been held for. It has been in flight all that time, so it shares the end of an identical
+/// call that was held with it, even if that one's caller has been told already.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Awaited {
+    /// The decision on the request with this id.
+    Request(String),
+    /// A gateway's word on the operation with this id.
+    Operation(String),
+}
+
+impl Claim {
+    /// What the call has been held for, if it may still run.
+    pub fn awaited(&self) -> Option<&Awaited> {
+        match self {
+            Self::Propose { awaited, .. } => awaited.as_ref(),
+            Self::Ungated(awaited) => Some(awaited),
+            Self::Blocked(_) => None,
+        }
+    }
 }
 
 /// What a request means for a call.

@@ -41,7 +41,7 @@ mod validity;
 
 pub use argument::same_name;
 pub use check::RuleError;
-pub use claim::{Claim, Standing};
+pub use claim::{Awaited, Claim, Standing};
 pub use decision::{Action, Decision, Refusal};
 pub use diff::{Change, Changes};
 pub use proposal::{Asked, Confirm, Proposal, RuleRef};

@@ -1,13 +1,13 @@
 //! The gate's part of the journal's transaction.
 
-use surecall_approvals::{Claim, Proposal, Request, Standing};
+use surecall_approvals::{Awaited, Claim, Proposal, Request, Standing};
 use surecall_health_core::{
-    Effect, Timestamp, Verdict,
+    Code, Effect, EffectClass, Status, Timestamp, Verdict,
     operation::{Admission, Mode, Operation},
 };
 
 use super::table;
-use crate::{error::Result, new_id, sql::Tx};
+use crate::{error::Result, journal, new_id, sql::Tx};
 
 /// Decides whether `operation`, which the journal would run, has its grant.
 pub(crate) fn claim(
@@ -17,6 +17,9 @@ pub(crate) fn claim(
     mode: Mode,
     now: Timestamp,
 ) -> Result<Admission> {
+    if let Some(verdict) = shared_end(tx, claim, &operation)? {
+        return Ok(Admission::Hold(verdict));
+    }
     let covered = match (claim, &operation.approval) {
         (Claim::Propose { proposal, .. }, Some(id)) => {
             table::find(tx, id)?.is_some_and(|first| first.still_covers(proposal))
@@ -32,8 +35,9 @@ pub(crate) fn claim(
     }
     let grant = match claim {
         Claim::Propose { proposal, awaited } => {
-            take_grant(tx, proposal, awaited.as_deref(), operation.id(), now)?
+            take_grant(tx, proposal, awaited.as_ref(), operation.id(), now)?
         }
+        Claim::Ungated(_) => return Ok(Admission::Run(operation, mode)),
         Claim::Blocked(verdict) => Taken::Held(Verdict::clone(verdict).into()),
     };
     Ok(match grant {
@@ -49,6 +53,25 @@ pub(crate) fn claim(
     })
 }
 
+/// What a held write is told in place of becoming the new operation `next`, if an identical one that was
+/// held with it has run meanwhile. A read needs a result of its own.
+fn shared_end(tx: &mut Tx<'_>, claim: &Claim, next: &Operation) -> Result<Option<Verdict>> {
+    let twin = match claim.awaited().filter(|_| next.intent.class != EffectClass::Read) {
+        Some(Awaited::Request(id)) => {
+            journal::newest(tx, next.intent.identity)?.filter(|last| last.approval.as_ref() == Some(id))
+        }
+        Some(Awaited::Operation(id)) => journal::find(tx, id)?,
+        None => None,
+    };
+    let twin = twin.filter(|twin| twin.id() != next.id() && twin.intent.arguments == next.intent.arguments);
+    // The twin's cancellation is not this call's.
+    let is_end = |verdict: &Verdict| {
+        verdict.status != Status::Waiting
+            && (verdict.code, verdict.effect) != (Some(Code::Cancelled), Effect::None)
+    };
+    Ok(twin.and_then(|twin| Some(twin.told_to_repeat(twin.verdict.clone().filter(is_end)?, true))))
+}
+
 enum Taken {
     Grant(String),
     Held(Box<Verdict>),
@@ -57,7 +80,7 @@ enum Taken {
 fn take_grant(
     tx: &mut Tx<'_>,
     proposal: &Proposal,
-    awaited: Option<&str>,
+    awaited: Option<&Awaited>,
     operation: &str,
     now: Timestamp,
 ) -> Result<Taken> {
@@ -65,7 +88,8 @@ fn take_grant(
     if let Some(request) = &mut last {
         let standing = request.claim(proposal, operation, now);
         table::save(tx, request)?;
-        let was_awaited = awaited == Some(&request.id) && request.denial.is_some();
+        let was_awaited =
+            request.denial.is_some() && matches!(awaited, Some(Awaited::Request(id)) if *id == request.id);
         match standing {
             Standing::Granted => return Ok(Taken::Grant(request.id.clone())),
             Standing::Closed if !was_awaited => {}

@@ -2,7 +2,7 @@ use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use surecall_approvals::{
-    Action, Asked, Danger, Reviewer, Rule, Rules, State as Phase,
+    Action, Asked, Awaited, Danger, Reviewer, Rule, Rules, State as Phase,
     audit::{Broken, Kind},
 };
 use surecall_health_core::{
@@ -114,7 +114,7 @@ async fn every_call_that_was_held_for_a_request_is_told_its_denial() {
         let id = ask(&ledger, refund(1)).await;
         ledger.approvals().decide(&id, alice(Action::Deny)).await.unwrap();
         let Claim::Propose { proposal, .. } = refund(1) else { unreachable!() };
-        let waiter = Claim::Propose { proposal, awaited: Some(id.clone()) };
+        let waiter = Claim::Propose { proposal, awaited: Some(Awaited::Request(id.clone())) };
         for _ in 0..2 {
             assert_eq!(held(&ledger, waiter.clone()).await.code, Some(Code::ApprovalDenied));
         }

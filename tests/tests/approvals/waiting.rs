@@ -54,6 +54,44 @@ async fn a_held_call_that_is_cancelled_leaves_its_grant_unused() {
     assert_eq!(desk.sent(), 0);
 }
 
+/// Two identical calls, out of step, so that one has ended before the other looks again.
+async fn twins(agent: &Surecall) -> [Outcome; 2] {
+    let later = async {
+        sleep(Duration::from_millis(70)).await;
+        agent.call("refund", refund()).await
+    };
+    tokio::join!(agent.call("refund", refund()), later).into()
+}
+
+#[tokio::test(start_paused = true)]
+async fn identical_calls_that_are_held_together_run_once_and_ask_once() {
+    for validity in ["once", "15m"] {
+        let desk = Desk::new();
+        let agent = desk.agent(valid(refunds(), validity).wait(WAIT));
+        let review = async {
+            sleep(Duration::from_secs(1)).await;
+            desk.decide(&desk.asked().await, Action::Approve).await;
+        };
+        let (outcomes, ()) = tokio::join!(twins(&agent), review);
+        assert_eq!((desk.sent(), desk.pending().await.len()), (1, 0), "{validity}");
+        assert!(outcomes.iter().all(|it| it.verdict().is_success()), "{validity}: {outcomes:?}");
+        assert_eq!(outcomes.iter().filter(|it| it.verdict().repeat.is_some()).count(), 1, "{validity}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn identical_calls_that_poll_a_gateway_together_run_once() {
+    let desk = Desk::new();
+    let pending = Script::result(json!({"content": [], "_meta": {"approval_status": "pending"}}));
+    desk.server.times(4, "refund", pending);
+    let agent = desk.builder([]).wait(WAIT).build().unwrap();
+    let outcomes = twins(&agent).await;
+    assert!(outcomes.iter().all(|it| it.verdict().is_success()), "{outcomes:?}");
+    assert_eq!(desk.server.effects("refund"), 1);
+
+    assert_eq!((code(&agent).await, desk.server.effects("refund")), (None, 2), "a later call is no accident");
+}
+
 #[tokio::test]
 async fn a_checkpoint_resumes_in_another_process_and_runs_once() {
     let (server, state) = (MockServer::help_desk(), tempfile::tempdir().unwrap());

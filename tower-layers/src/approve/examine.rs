@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use surecall_approvals::{Asked, Claim, StateRead};
+use surecall_approvals::{Asked, Awaited, Claim, StateRead};
 use surecall_health_core::{Call, Code, Json, Verdict};
 
 use super::{Gate, Sighting};
@@ -21,13 +21,13 @@ impl Gate {
     }
 
     /// `None` if no rule matches the call any more. Whatever cannot be found out blocks it.
-    pub(super) async fn examine(&self, call: &Call, awaited: Option<String>) -> Option<Case> {
+    pub(super) async fn examine(&self, call: &Call, awaited: Option<Awaited>) -> Option<Case> {
         let blocked =
             |verdict: Box<Verdict>| Some(Case { claim: Claim::Blocked(verdict.into()), wait: None });
         self.try_examine(call, awaited).await.unwrap_or_else(blocked)
     }
 
-    async fn try_examine(&self, call: &Call, awaited: Option<String>) -> Result<Option<Case>, Box<Verdict>> {
+    async fn try_examine(&self, call: &Call, awaited: Option<Awaited>) -> Result<Option<Case>, Box<Verdict>> {
         let (tool, arguments) = (call.tool_name().unwrap_or_default(), call.arguments());
         let Sighting { policy, definition } = self.lookout.tool(&tool).await?;
         let Some(ruling) = policy.ruling(&arguments) else { return Ok(None) };

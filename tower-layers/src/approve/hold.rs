@@ -3,7 +3,7 @@
 use std::{future::pending, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use surecall_approvals::State;
+use surecall_approvals::{Awaited, Claim, State};
 use surecall_health_core::{Call, Code, Delivery, Message, Object, Reply, RetryOwner};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -41,7 +41,9 @@ pub(super) async fn run(gate: &Gate, mut inner: impl Inner, call: Call) -> Reply
             break;
         }
         let is_gated = is_gated || gate.lookout.is_outdated();
-        let next = resend(&mut inner, hold.claimed(is_gated, ours).await).await;
+        let awaited =
+            ours.map(Awaited::Request).or_else(|| reply.verdict.operation.clone().map(Awaited::Operation));
+        let next = resend(&mut inner, hold.claimed(is_gated, awaited).await).await;
         reply = if reply.verdict.attempts > 0 { next.following(reply, RetryOwner::Approve) } else { next };
     }
     reply
@@ -58,11 +60,11 @@ struct Hold<'a> {
 
 impl Hold<'_> {
     /// The call, with the claim that the rules, the tool and the target call for at this moment.
-    async fn claimed(&mut self, is_gated: bool, awaited: Option<String>) -> Call {
-        let case = if is_gated { self.gate.examine(self.call, awaited).await } else { None };
-        let Some(case) = case else { return self.call.clone() };
-        self.wait = case.wait.or(self.wait);
-        self.call.clone().with_extension(case.claim)
+    async fn claimed(&mut self, is_gated: bool, awaited: Option<Awaited>) -> Call {
+        let case = if is_gated { self.gate.examine(self.call, awaited.clone()).await } else { None };
+        self.wait = case.as_ref().and_then(|case| case.wait).or(self.wait);
+        let claim = case.map(|case| case.claim).or(awaited.map(Claim::Ungated));
+        claim.into_iter().fold(self.call.clone(), Call::with_extension)
     }
 
     fn left(&self) -> Duration {
