@@ -170,7 +170,7 @@ impl Envelope {
                 "params" => self.params = Payload::scan(text, scanner)?,
                 "result" => self.result = Payload::scan(text, scanner)?,
                 "error" => self.error = Payload::scan(text, scanner)?,
-                _ => drop(scanner.value()?),
+                _ => _ = scanner.value()?,
             }
             Ok(())
         })?;

@@ -91,6 +91,7 @@ pub struct Resolution {
 
 /// What a write may do.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "one is made for each write, and taken apart at once")]
 pub enum Admission {
     /// The caller runs this operation now. The store must have it on disk first.
     Run(Box<Operation>, Mode),

@@ -46,6 +46,11 @@ impl Recorder {
     }
 
     fn start(&self) -> Option<JoinHandle<()>> {
+        // A thread on the real clock would make a simulation unrepeatable.
+        #[cfg(feature = "simulation")]
+        if matches!(self.ledger.store().place, crate::store::Place::Simulated(_)) {
+            return None;
+        }
         let (ledger, stopping) = (self.ledger.clone(), self.stopping.clone());
         let thread = thread::Builder::new().name("surecall-events".into());
         let started = thread.spawn(move || keep_writing(&ledger, &stopping));
