@@ -116,7 +116,7 @@ pub(crate) fn print(report: &Report) -> io::Result<()> {
 }
 
 /// Never rounds to all or none, as one failure in a million is still a failure.
-fn percent(rate: Option<f64>) -> String {
+pub(crate) fn percent(rate: Option<f64>) -> String {
     let shown = |rate: f64| if rate > 0.0 && rate < 1.0 { rate.clamp(0.001, 0.999) } else { rate };
     or_dash(rate.map(|rate| format!("{:.1}%", shown(rate) * 100.0)))
 }
