@@ -160,6 +160,6 @@ async fn the_gate_stays_shut_when_the_state_cannot_be_read() {
     let not_a_folder = tempfile::NamedTempFile::new().unwrap();
     let desk = Desk { ledger: Ledger::lazy(not_a_folder.path().to_str().unwrap()), ..Desk::new() };
     assert!(matches!(desk.builder([refunds()]).connect().await, Err(Error::Config(_))));
-    assert!(matches!(desk.agent(refunds()).call("refund", refund()).await, Outcome::Failed(_)));
+    assert_eq!(code(&desk.agent(refunds())).await, Some(Code::GateUnavailable));
     assert_eq!(desk.sent(), 0);
 }
