@@ -1,8 +1,13 @@
 //! Verifying with a local command.
 
-use std::{fmt, io, path::PathBuf, process::Stdio};
+use std::{
+    fmt, io,
+    path::PathBuf,
+    process::{ExitStatus, Stdio},
+};
 
 use futures_util::future::{BoxFuture, join};
+use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use surecall_health_core::{CommandTemplate, Finding, Json, Object, Pointer};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -14,7 +19,7 @@ use crate::{
 
 const METHOD: &str = "command";
 
-/// A command to run, with no shell. It is killed if its look is given up.
+/// A command to run, with no shell. If its look is given up, it is killed with all that it started.
 #[derive(Clone)]
 pub struct Program {
     pub(crate) words: CommandTemplate,
@@ -29,7 +34,7 @@ impl Program {
         Self { folder: Some(folder.into()), ..self }
     }
 
-    /// Keeps these environment variables from it. It inherits all others.
+    /// Keeps these environment variables from it. It inherits all others but `SURECALL_*`.
     #[must_use]
     pub fn without_variables(self, names: impl IntoIterator<Item = String>) -> Self {
         Self { withheld: names.into_iter().collect(), ..self }
@@ -42,16 +47,20 @@ impl Program {
             program = std::path::absolute(folder.join(program)).map_err(not_run)?;
         }
         let mut command = tokio::process::Command::new(program);
-        command.args(self.words.render(scope)?).kill_on_drop(true);
+        command.args(self.words.render(scope)?);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         if let Some(folder) = &self.folder {
             command.current_dir(folder);
         }
-        for name in &self.withheld {
+        // `surecall init` keeps servers' secrets in these.
+        let own = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        let own = own.filter(|name| name.to_ascii_uppercase().starts_with("SURECALL_"));
+        for name in own.chain(self.withheld.iter().cloned()) {
             command.env_remove(name);
         }
-        let mut child = command.spawn().map_err(not_run)?;
-        let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+        let mut group = Group::spawn(command).map_err(not_run)?;
+        let (stdin, stdout) = (group.child.stdin().take(), group.child.stdout().take());
+        let (mut stdin, stdout) = stdin.zip(stdout).expect("both are piped");
 
         let mut output = Vec::new();
         let mut stdout = stdout.take(MAX_EVIDENCE as u64 + 1);
@@ -61,8 +70,39 @@ impl Program {
         if read.map_err(not_run)? > MAX_EVIDENCE {
             return Err(Doubt(format!("its command printed over {} MiB", MAX_EVIDENCE >> 20)));
         }
-        let code = child.wait().await.map_err(not_run)?.code();
+        let code = group.exited().await.map_err(not_run)?.code();
         Ok((code.ok_or(Doubt::new("its command was ended by a signal"))?, as_answer(&output)))
+    }
+}
+
+/// A command and all that it starts. Dropping it before the command has exited kills them.
+struct Group {
+    child: Box<dyn ChildWrapper>,
+    has_exited: bool,
+}
+
+impl Group {
+    fn spawn(command: tokio::process::Command) -> io::Result<Self> {
+        let mut command = CommandWrap::from(command);
+        #[cfg(unix)]
+        command.wrap(process_wrap::tokio::ProcessGroup::leader());
+        #[cfg(windows)]
+        command.wrap(process_wrap::tokio::JobObject);
+        Ok(Self { child: command.spawn()?, has_exited: false })
+    }
+
+    async fn exited(mut self) -> io::Result<ExitStatus> {
+        let status = self.child.inner_mut().wait().await?;
+        self.has_exited = true;
+        Ok(status)
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if !self.has_exited {
+            _ = self.child.start_kill();
+        }
     }
 }
 

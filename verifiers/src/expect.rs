@@ -147,11 +147,14 @@ impl Expect {
         lookup: impl Iterator<Item = &'a Pointer>,
         key: Option<&Pointer>,
     ) -> Anchor {
-        if !self.gone && self.checks.iter().any(|check| matches!(check.test, Test::Fresh)) {
-            return Anchor::Call;
+        if self.gone {
+            // Nothing ties an absence to the call: a new key, or an id that the tool made up, never had a record.
+            Anchor::None
+        } else if self.checks.iter().any(|check| matches!(check.test, Test::Fresh)) {
+            Anchor::Call
+        } else {
+            Anchor::of(lookup.chain(self.pointers()), key)
         }
-        // A key cannot tie an absence to the call: nothing had that key before, either.
-        Anchor::of(lookup.chain(self.pointers()), key.filter(|_| !self.gone))
     }
 
     /// What it means when the destination says that there is no such record.
@@ -173,7 +176,7 @@ impl Expect {
         scope: Object,
         since: Timestamp,
     ) -> Result<Finding, Doubt> {
-        let records = Records::of(&answer, &self.checks);
+        let records = Records::of(&answer, &self.checks)?;
         let mut fits = Vec::new();
         for scope in self.scopes(scope)? {
             let wanted =
@@ -193,6 +196,13 @@ impl Expect {
             && cut::is_cut(&answer, &self.checks, self.truncated.as_ref())
         {
             return Err(Doubt::new("the destination's answer is cut short, or is one page of several"));
+        }
+        // An error in the guise of a success lacks the record too.
+        if self.gone
+            && let Some(first) = self.checks.first()
+            && !self.checks.iter().any(|check| records::has_place_for(check.at.as_str(), &answer))
+        {
+            return Err(Doubt(format!("the destination's answer leaves out {}", first.at)));
         }
         let (mut done, mut differs) = (0, None);
         for fit in &fits {
@@ -230,8 +240,10 @@ impl Expect {
     }
 
     fn fit(&self, record: &Record, wanted: &[Option<Json>], since: Timestamp) -> Fit {
-        // With no condition, the answer itself is the record.
-        let mut recognised = self.is_empty();
+        // If no condition picks a record out, the answer itself is the record.
+        let only_compares =
+            |check: &Check| matches!(check.test, Test::Stored(_)) && !check.at.as_str().contains("/*/");
+        let mut recognised = self.checks.iter().all(only_compares);
         let (mut differing, mut unclear) = (Vec::new(), None);
         for ((check, found), wanted) in self.checks.iter().zip(record).zip(wanted) {
             let Some(wanted) = wanted else { continue };

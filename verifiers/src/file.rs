@@ -104,6 +104,14 @@ impl File {
 
     async fn inspect(&self, probe: &Probe) -> Result<Finding, Doubt> {
         let scope = probe.scope_for(self.pointers())?;
+        // That would leave the folder around the file, which any other write changes too.
+        let is_no_name =
+            |name: &Json| name.as_text().is_some_and(|name| name.trim_matches(['.', '/']).is_empty());
+        if let Some(name) =
+            self.path.pointers().last().filter(|name| name.select(&scope).iter().any(is_no_name))
+        {
+            return Err(Doubt(format!("the value at {name} names no file")));
+        }
         let path = match (root::resolve(&self.roots, &self.path.render(&scope)?).await?, self.state) {
             (None, State::Gone) => return Ok(present(METHOD)),
             (None, _) | (Some(_), State::Gone) => return Ok(Finding::Absent),
@@ -195,7 +203,7 @@ impl Verifier for File {
     }
 
     fn anchor(&self, key: Option<&Pointer>) -> Anchor {
-        Anchor::of(self.pointers(), key.filter(|_| self.state != State::Gone))
+        if self.state == State::Gone { Anchor::None } else { Anchor::of(self.pointers(), key) }
     }
 }
 

@@ -1,10 +1,10 @@
 //! Verifying a record over HTTP.
 
-use std::{sync::LazyLock, time::Duration};
+use std::{net::IpAddr, sync::LazyLock, time::Duration};
 
 use futures_util::future::BoxFuture;
 use reqwest::{
-    Client, StatusCode,
+    Client, ClientBuilder, StatusCode,
     header::{self, HeaderMap, HeaderName, HeaderValue},
 };
 use surecall_health_core::{Finding, Json, Object, Pointer, TemplateError, UrlTemplate};
@@ -17,14 +17,17 @@ use crate::{
 
 const METHOD: &str = "http";
 
+static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| client().build());
+/// A proxy has another loopback, and would see the headers in the clear.
+static LOOPBACK_CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| client().no_proxy().build());
+
 /// Follows no redirect: it would let an answer steer the verifier, and its headers, to another host.
-static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
+fn client() -> ClientBuilder {
     Client::builder()
         .redirect(reqwest::redirect::Policy::none())
         .user_agent(concat!("surecall/", env!("CARGO_PKG_VERSION")))
         .pool_idle_timeout(Duration::from_secs(4))
-        .build()
-});
+}
 
 /// Fetches a record with `GET`. A 404 or 410 means that it is not there.
 ///
@@ -50,7 +53,7 @@ impl Http {
         Ok(Self { url: url.checked()?, headers, expect: Expect::new() })
     }
 
-    /// Sends a header, which never shows in `Debug`.
+    /// Sends a header. It is taken for a secret: it never shows in `Debug`, and the URL must be HTTPS or loopback.
     #[must_use]
     pub fn header(mut self, name: HeaderName, mut value: HeaderValue) -> Self {
         value.set_sensitive(true);
@@ -64,8 +67,25 @@ impl Http {
         Self { expect, ..self }
     }
 
+    /// Whether a header, or a login in the URL, would cross the network in the clear. It then never looks.
+    pub fn would_expose_secrets(&self) -> bool {
+        let origin = self.url.origin();
+        let has_login = !origin.username().is_empty() || origin.password().is_some();
+        let has_secrets = has_login || self.headers.values().any(HeaderValue::is_sensitive);
+        has_secrets && origin.scheme() != "https" && !self.is_loopback()
+    }
+
+    fn is_loopback(&self) -> bool {
+        let host = self.url.origin().host_str().unwrap_or_default().trim_matches(['[', ']']);
+        host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.to_canonical().is_loopback())
+    }
+
     pub(crate) async fn fetch(&self, scope: &Object) -> Result<(StatusCode, Json), Doubt> {
-        let client = CLIENT.as_ref().map_err(|_| Doubt::new("no HTTP client could be set up"))?;
+        if self.would_expose_secrets() {
+            return Err(Doubt::new("its headers and login go only over HTTPS or to loopback"));
+        }
+        let client = if self.is_loopback() { &LOOPBACK_CLIENT } else { &CLIENT };
+        let client = client.as_ref().map_err(|_| Doubt::new("no HTTP client could be set up"))?;
         // reqwest's own text has the URL in it, and so the arguments.
         let failed = |error: reqwest::Error| {
             Doubt::new(if error.is_connect() { "its URL cannot be reached" } else { "its request broke off" })

@@ -94,8 +94,7 @@ impl ReadBack {
     }
 
     fn says_not_found(&self, reply: &Reply) -> bool {
-        let error = reply.result().filter(|_| reply.verdict.code == Some(Code::ToolError));
-        let content = error.and_then(|error| error.get("content")?.as_array()).unwrap_or_default();
+        let content = reply.result().and_then(|result| result.get("content")?.as_array()).unwrap_or_default();
         let mut said = content.iter().filter_map(|item| Some(item.get("text")?.as_text()?.into_owned()));
         said.any(|said| self.not_found.iter().any(|text| said.contains(text)))
     }
@@ -110,10 +109,20 @@ impl Verifier for ReadBack {
             let scope = probe.scope_for(self.arguments.pointers().chain(self.expect.pointers()))?;
             let reply = self.ask(probe, &scope).await?;
             match reply.result() {
+                // The text may be the tool's way to say so, or be part of the record.
+                Some(_)
+                    if reply.verdict.is_success()
+                        && self.expect.is_empty()
+                        && self.says_not_found(&reply) =>
+                {
+                    Err(Doubt(format!("{} gave the text of `not_found`, but not as an error", self.tool)))
+                }
                 Some(result) if reply.verdict.is_success() => {
                     self.expect.judge(METHOD, result.to_json(), scope, probe.since)
                 }
-                _ if self.says_not_found(&reply) => Ok(self.expect.not_found(METHOD)),
+                _ if reply.verdict.code == Some(Code::ToolError) && self.says_not_found(&reply) => {
+                    Ok(self.expect.not_found(METHOD))
+                }
                 _ => {
                     let code = reply.verdict.code.unwrap_or(Code::NoAnswer);
                     Err(Doubt(format!("{} failed with {code}", self.tool)))

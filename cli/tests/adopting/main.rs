@@ -4,6 +4,7 @@
 
 mod doctor;
 mod init;
+mod verifiers;
 
 use std::{fs, path::PathBuf};
 

@@ -5,6 +5,7 @@ use std::{collections::HashMap, rc::Rc};
 use surecall_health_core::{Json, Object, Pointer};
 
 use super::{Check, Test, cut};
+use crate::verifier::Doubt;
 
 /// What each check points at in one record.
 pub(super) type Record = Vec<Rc<[Json]>>;
@@ -16,37 +17,20 @@ pub(super) struct Records {
 }
 
 impl Records {
-    /// The items of the first list that a check goes through, or else `answer` as the only record.
-    pub(super) fn of(answer: &Json, checks: &[Check]) -> Self {
-        let list = checks.iter().find_map(|check| {
-            let at = check.at.as_str();
-            at.find("/*/").map(|start| &at[..start + 2])
-        });
-        let Some(list) = list else {
-            let only = checks.iter().map(|check| select(check.at.as_str(), answer).into()).collect();
-            return Self { all: vec![only], index: None };
-        };
+    /// The items of the list that the checks go through, or else `answer` as the only record.
+    pub(super) fn of(answer: &Json, checks: &[Check]) -> Result<Self, Doubt> {
+        let columns: Vec<_> = checks.iter().map(|check| check.at.as_str()).enumerate().collect();
+        let list = shared_list(&columns)?.or_else(|| columns.iter().find_map(|(_, at)| first_list(at)));
+        let mut all = Vec::new();
+        split(answer, list, &columns, vec![Rc::default(); checks.len()], &mut all)?;
 
-        let within = |check: &'_ Check| check.at.as_str().strip_prefix(list).map(str::to_owned);
-        let items = select(list, answer);
-        let mut all = vec![Record::new(); items.len()];
-        for check in checks {
-            match within(check) {
-                Some(at) => all
-                    .iter_mut()
-                    .zip(&items)
-                    .for_each(|(record, item)| record.push(select(&at, item).into())),
-                None => {
-                    let shared = select(check.at.as_str(), answer).into();
-                    all.iter_mut().for_each(|record| record.push(Rc::clone(&shared)));
-                }
-            }
-        }
-
-        let identifies = |check: &Check| {
-            matches!(check.test, Test::Equals(_)) && within(check).is_some_and(|at| !at.contains("/*"))
+        let identifies = |&(column, at): &(usize, &str)| {
+            matches!(checks[column].test, Test::Equals(_))
+                && !checks[column].is_on_items()
+                && list.is_some_and(|list| at.starts_with(list))
+                && all.iter().all(|record| record[column].len() <= 1)
         };
-        let index = checks.iter().position(identifies).map(|column| {
+        let index = columns.iter().position(identifies).map(|column| {
             let mut by_value = HashMap::<_, Vec<_>>::new();
             for (row, record) in all.iter().enumerate() {
                 // A value that is cut short goes under "", where every search meets it.
@@ -56,7 +40,7 @@ impl Records {
             }
             (column, by_value)
         });
-        Self { all, index }
+        Ok(Self { all, index })
     }
 
     /// The records that could be the one with the `wanted` values.
@@ -69,6 +53,64 @@ impl Records {
             None => Box::new(self.all.iter()),
         }
     }
+}
+
+/// A check's place in a record, and the part of its pointer that is still to be followed.
+type Column<'a> = (usize, &'a str);
+
+/// Completes `record` once for each item of `list` in `root`, or just once if there is no list.
+fn split(
+    root: &Json,
+    list: Option<&str>,
+    columns: &[Column<'_>],
+    mut record: Record,
+    all: &mut Vec<Record>,
+) -> Result<(), Doubt> {
+    let mut within = Vec::new();
+    for &(column, at) in columns {
+        match list.and_then(|list| at.strip_prefix(list)) {
+            Some(rest) => within.push((column, rest)),
+            None => record[column] = select(at, root).into(),
+        }
+    }
+    let Some(list) = list else {
+        all.push(record);
+        return Ok(());
+    };
+    let inner = shared_list(&within)?;
+    for item in select(list, root) {
+        // An item whose own list is empty is still a record.
+        let inner = inner.filter(|inner| !select(inner, &item).is_empty());
+        split(&item, inner, &within, record.clone(), all)?;
+    }
+    Ok(())
+}
+
+/// The list that several of `columns` go through, so that they must agree on an item.
+fn shared_list<'a>(columns: &[Column<'a>]) -> Result<Option<&'a str>, Doubt> {
+    let is_shared = |list: &&str| columns.iter().filter(|(_, at)| first_list(at) == Some(*list)).count() > 1;
+    let mut lists = columns.iter().filter_map(|(_, at)| first_list(at)).filter(is_shared);
+    match lists.next() {
+        Some(first) if lists.any(|other| other != first) => Err(Doubt::new(
+            "its conditions pick an item from each of two lists; give each its own verifier under `all`",
+        )),
+        first => Ok(first),
+    }
+}
+
+/// The start of `at`, up to the first `*` that it goes on from.
+fn first_list(at: &str) -> Option<&str> {
+    at.find("/*/").map(|start| &at[..start + 2])
+}
+
+/// Whether `answer` has the value at `at`, the list that would hold it, or a `null` or `[]` on the way.
+pub(super) fn has_place_for(at: &str, answer: &Json) -> bool {
+    let is_list = |value: &Json| value.as_text().is_none_or(|text| text.trim_start().starts_with('['));
+    let is_nothing = |value: Json| value.is_null() || value.as_array().is_some_and(|items| items.is_empty());
+    let list = format!("{at}/").rfind("/*/").map(|end| &at[..end]);
+    !select(at, answer).is_empty()
+        || list.is_some_and(|list| select(list, answer).iter().any(is_list))
+        || at.match_indices('/').flat_map(|(end, _)| select(&at[..end], answer)).any(is_nothing)
 }
 
 /// How many of `wanted` are among `found`.

@@ -1,6 +1,7 @@
 use serde_json::json;
 use surecall_health_core::CommandTemplate;
 use surecall_verifiers::{Command, Expect, Program, Rubric, Submission};
+use tokio::io::AsyncReadExt;
 
 use crate::{Outcome, answered, assert_starts, look, lost};
 
@@ -67,4 +68,23 @@ async fn a_command_as_judge_reads_the_submission() {
             text,
         );
     }
+}
+
+#[tokio::test]
+async fn a_look_that_is_given_up_ends_all_that_its_command_started() -> Outcome {
+    let folder = tempfile::tempdir()?;
+    let pipe = folder.path().join("pipe");
+    assert!(std::process::Command::new("mkfifo").arg(&pipe).status()?.success());
+    // The grandchild holds the pipe open for as long as it lives, and writes to it only if it is left to finish.
+    let verifier = Command::new(script("(sleep 30; echo survived) > pipe & wait").in_folder(folder.path()));
+    let probe = lost(json!({"name": ""}));
+
+    let mut pipe = tokio::select! {
+        found = look(&verifier, &probe) => panic!("the command ended: {found}"),
+        pipe = tokio::fs::File::open(pipe) => pipe?,
+    };
+    let mut written = String::new();
+    pipe.read_to_string(&mut written).await?;
+    assert_eq!(written, "");
+    Ok(())
 }

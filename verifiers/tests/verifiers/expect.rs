@@ -155,3 +155,49 @@ async fn a_list_is_gone_only_when_none_of_it_is_left() -> Outcome {
         .await;
     Ok(())
 }
+
+#[tokio::test]
+async fn an_answer_of_another_shape_does_not_show_that_a_record_is_gone() -> Outcome {
+    let left_out = "cannot tell: the destination's answer leaves out";
+    for (at, answer, start) in [
+        ("/rows/*/id", json!({"rows": []}), "plausible"),
+        ("/rows/*/id", json!({"rows": null}), "plausible"),
+        ("/rows/*/id", json!({"error": "busy"}), left_out),
+        ("/text/*/id", json!({"text": "[]"}), "plausible"),
+        ("/text/*/id", json!({"text": "Rate limit exceeded"}), left_out),
+        ("/ticket/id", json!({"ticket": null}), "plausible"),
+        ("/ticket/id", json!({"error": "busy"}), left_out),
+    ] {
+        check(Expect::new().equals(at, 1)?.gone(), json!({}), &[(answer, start)]).await;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn conditions_on_a_list_in_a_list_must_hold_for_one_item() -> Outcome {
+    let expect = Expect::new()
+        .equals("/tags/*/name", "new")?
+        .equals("/pages/*/rows/*/id", 1)?
+        .stored("/pages/*/rows/*/state", "closed")?;
+    let answer = |rows: Value| json!({"tags": [{"name": "new"}], "pages": [{"rows": []}, {"rows": rows}]});
+    let rows = [
+        (answer(json!([{"id": 2, "state": "open"}, {"id": 1, "state": "closed"}])), "plausible"),
+        (answer(json!([{"id": 1, "state": "open"}, {"id": 2, "state": "closed"}])), "partial"),
+        (answer(json!([])), "absent"),
+    ];
+    check(expect.clone(), json!({}), &rows).await;
+    let on_two_lists = expect.equals("/tags/*/colour", "red")?;
+    check(on_two_lists, json!({}), &[(answer(json!([])), "cannot tell: its conditions pick an item")]).await;
+    Ok(())
+}
+
+#[tokio::test]
+async fn with_only_stored_values_the_answer_is_the_record() -> Outcome {
+    let rows = [
+        (json!({"title": "Jam"}), "plausible"),
+        (json!({"title": "J"}), "partial"),
+        (json!({}), "cannot tell: the destination's answer leaves out /title"),
+    ];
+    check(Expect::new().stored("/title", "Jam")?, json!({}), &rows).await;
+    Ok(())
+}

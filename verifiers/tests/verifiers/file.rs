@@ -121,3 +121,13 @@ async fn a_missing_root_proves_no_absence() -> Outcome {
     assert_eq!(found, "cannot tell: its root folder does not exist");
     Ok(())
 }
+
+#[tokio::test]
+async fn an_empty_name_is_not_taken_for_the_folder() -> Outcome {
+    let root = tempfile::tempdir()?;
+    for path in ["", ".", "./"] {
+        let found = look(&at(root.path()).any_age(), &lost(json!({"path": path}))).await;
+        assert_eq!(found, "cannot tell: the value at /arguments/path names no file", "{path:?}");
+    }
+    Ok(())
+}

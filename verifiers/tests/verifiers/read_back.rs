@@ -106,8 +106,23 @@ fn time_result_or_key_tie_a_lookup_to_its_call() -> Outcome {
         (by("{/result/id}"), Anchor::Call),
         (by("{/arguments/request_id}"), Anchor::Call),
         (by("{/arguments/request_id}").expect(Expect::new().gone()), Anchor::None),
+        (by("{/result/id}").expect(Expect::new().gone()), Anchor::None),
     ] {
         assert_eq!(verifier.anchor(Some(&key)), anchor, "{verifier:?}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_success_that_says_not_found_is_no_evidence() -> Outcome {
+    for (said, expected) in [
+        ("Ticket 7: Jam", "present by read_back (high)"),
+        ("No such ticket: 7", "cannot tell: find gave the text of `not_found`, but not as an error"),
+    ] {
+        let result = json!({"content": [{"type": "text", "text": said}]});
+        let (service, _) = lookup(Verdict::reported(Effect::None), result);
+        let verifier = ReadBack::new("find", json!({}))?.not_found("No such ticket").through(service);
+        assert_eq!(look(&verifier, &lost(json!({}))).await, expected);
     }
     Ok(())
 }

@@ -101,6 +101,9 @@ impl Verify {
                 header.ok_or(format!("the header {name:?} has a character that HTTP does not allow"))?;
             http = http.header(name, value);
         }
+        if http.would_expose_secrets() {
+            return Err("headers, a token or a login would travel in the clear: use an https:// URL".into());
+        }
         Ok(http)
     }
 }

@@ -28,6 +28,8 @@ fn a_table_that_cannot_work_is_refused_with_its_cause() {
         ("http = 'http://h/'\neach = '/rows'\nexpect = { '/a' = '{/item}' }", "write \"/arguments/rows\""),
         ("http = 'http://h/'\nexpect = { '/a' = '{/item}' }", "needs `each` and {/item} together"),
         ("http = 'http://h/'\ngone = true\nfresh = '/at'", "has `gone`"),
+        ("http = 'http://h/'\nheaders = { a = 'b' }", "in the clear"),
+        ("deployment = 'http://ann:pw@h/'\nrevision = { '/v' = 1 }", "in the clear"),
         ("deployment = 'http://h/'", "needs one `revision`"),
         ("command = ['sh', '-c', 'ls {/arguments/a}']", "would run as code"),
         ("judge = ['j']", "needs `criteria`"),
