@@ -38,6 +38,8 @@ pub(super) struct Adoption {
     /// The server's command, if it has one.
     pub(super) command: Vec<String>,
     pub(super) entry: Entry,
+    /// The variables that the client sets, or passes on, for that command.
+    pub(super) variables: Vec<String>,
     /// The variables that were made for secrets.
     moved: BTreeMap<String, String>,
 }
@@ -48,8 +50,9 @@ impl Adoption {
         let flag = |key| entry.fields.get(key).and_then(Value::as_bool);
         let url = URL_KEYS.iter().find_map(|key| entry.text(key));
         let transport = entry.text("type").or(entry.text("transport")).unwrap_or_default().to_lowercase();
-        let (settings, command, moved) = Default::default();
-        let mut adoption = Self { server: server.into(), settings, command, entry: entry.clone(), moved };
+        let (settings, command, variables, moved) = Default::default();
+        let mut adoption =
+            Self { server: server.into(), settings, command, entry: entry.clone(), variables, moved };
 
         match (entry.text("command"), url) {
             _ if flag("disabled") == Some(true) || flag("enabled") == Some(false) => {
@@ -66,7 +69,10 @@ impl Adoption {
             }
             (Some(_), Some(_)) => return Err("it has both a command and a URL"),
             (None, None) => return Err("it has neither a `command` nor a `url`"),
-            (Some(program), None) => adoption.take_command(program, entry.list("args")),
+            (Some(program), None) => {
+                adoption.take_command(program, entry.list("args"));
+                adoption.variables = entry.table("env").into_keys().chain(entry.list("env_vars")).collect();
+            }
             (None, Some(url)) => adoption.take_url(url, entry),
         }
 
@@ -144,8 +150,21 @@ impl Adoption {
         format!("${{{name}}}")
     }
 
-    /// Whether the `settings` of a server in the config lead to the same place.
+    /// Whether the `settings` of a server in the config lead to the same place, and drop none of its headers.
     pub(super) fn is_at(&self, settings: &toml::Value) -> bool {
-        self.settings.first().is_some_and(|(key, address)| settings.get(key) == Some(address))
+        self.settings.iter().all(|(key, ours)| match (*key, ours.as_table()) {
+            ("cwd", _) => true,
+            (key, Some(headers)) => {
+                headers.keys().all(|name| settings.get(key).and_then(|it| it.get(name)).is_some())
+            }
+            (key, None) => settings.get(key) == Some(ours),
+        })
+    }
+
+    /// The secrets that `current` has in place of those that were moved into it, each after its old value.
+    pub(super) fn renewed_in(&self, current: &Entry) -> BTreeMap<&str, String> {
+        let mut now = current.table("env");
+        let renewed = self.moved.iter().filter_map(|(name, old)| Some((old.as_str(), now.remove(name)?)));
+        renewed.filter(|(old, new)| old != new).collect()
     }
 }

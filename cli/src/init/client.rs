@@ -137,7 +137,7 @@ fn jsonc() -> ParseOptions {
 
 fn read_json(text: &str) -> Result<Value, String> {
     jsonc_parser::parse_to_serde_value(text, &jsonc())
-        .map_err(|error| format!("{error}{}", pasting_hint(text, error.line_display())))
+        .map_err(|error| format!("{error}{}", hint_for_line(text, error.line_display())))
 }
 
 fn read_toml(text: &str) -> Result<Value, String> {
@@ -145,18 +145,12 @@ fn read_toml(text: &str) -> Result<Value, String> {
     toml::from_str(text).map_err(|error| {
         let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
         let line = before.matches('\n').count() + 1;
-        format!("line {line}: {}{}", error.message().trim(), pasting_hint(text, line))
+        format!("line {line}: {}{}", error.message().trim(), hint_for_line(text, line))
     })
 }
 
-/// What a paste from a web page or a chat has left on line `number`.
-fn pasting_hint(text: &str, number: usize) -> &'static str {
-    match text.lines().nth(number.saturating_sub(1)).unwrap_or_default() {
-        line if line.trim_start().starts_with("```") => " (this line is a Markdown fence; delete it)",
-        line if line.contains(['“', '”']) => " (this line has curly quotes; use straight ones)",
-        line if line.contains(['\u{a0}', '\u{200b}']) => " (this line has an invisible space; type it again)",
-        _ => "",
-    }
+fn hint_for_line(text: &str, number: usize) -> &'static str {
+    surecall::config::typing_hint(text.lines().nth(number.saturating_sub(1)).unwrap_or_default())
 }
 
 fn edit_json(text: &str, edits: &[Edit]) -> Option<String> {

@@ -104,7 +104,11 @@ impl<'a> Plan<'a> {
         let mut added = String::new();
         for (name, server) in self.servers.iter().filter(|(_, server)| wanted(server)) {
             let present = self.present.get(name);
-            added.extend(present.is_none().then(|| section::server(&server.adoption)));
+            added.extend(
+                present
+                    .is_none()
+                    .then(|| section::server(&server.adoption, |name| self.names_variable(name))),
+            );
             let checkup =
                 server.checkup.as_ref().filter(|_| present.is_none_or(|it| it.get("tools").is_none()));
             added.extend(checkup.map(|checkup| section::tools(&server.adoption, &checkup.found.tools)));
@@ -118,6 +122,13 @@ impl<'a> Plan<'a> {
                 self.proxy.config.display()
             ))),
         }
+    }
+
+    /// Whether any server's settings use the variable `name`.
+    fn names_variable(&self, name: &str) -> bool {
+        let new = self.servers.values().flat_map(|server| &server.adoption.settings).map(|(_, value)| value);
+        let mut settings = self.present.values().chain(new).map(toml::Value::to_string);
+        settings.any(|text| text.contains(&format!("${{{name}}}")) || text.contains(&format!("\"{name}\"")))
     }
 
     pub(super) fn server(&self, name: &str) -> &Server {

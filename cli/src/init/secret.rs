@@ -20,6 +20,7 @@ static WORD: LazyLock<Regex> = LazyLock::new(|| {
         | ://[^/]*@ | ://.*[?\#] | \w:\S+@       # a user, a password or a query in an address
         | (?i:key|token|secret|pass|pwd|auth|cred|bearer|cookie)[\w-]*["']?\s*[=:\s]\s*\S
         | ^\w+=. | ^(-e|--env=)\w+=.             # an environment variable
+        | ^-p\S                                 # a password in the manner of mysql
         | \b(sk|pk|rk|gh[pousr]|github_pat|glpat|xox[a-z]|ntn|hf)[-_]\w
         | [[:xdigit:]]{8}-[[:xdigit:]]{4}-       # a UUID
         | [[:alnum:]]{21} | [[:alpha:]]\d[[:alnum:]]{10} | [[:alnum:]]{10}\d[[:alpha:]]
@@ -54,6 +55,7 @@ mod tests {
             ("", "https://mcp.example/mcp?k=hunter2", true),
             ("", "https://mcp.example/s/Zm9vYmFyMTIzNDU2Nzg5MA/mcp", true),
             ("", "https://mcp.example/0b6e3a52-1c1d-4a5e-9d57-3f1f6f1f0c11/mcp", true),
+            ("", "-phunter2", true),
             ("", "sk-live-abc", true),
             ("", "${workspaceFolder}", true),
             ("-y", "@modelcontextprotocol/server-filesystem@2026.8.31", false),

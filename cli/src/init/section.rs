@@ -22,9 +22,13 @@ pub(super) fn preamble() -> String {
     )
 }
 
-/// Where the server is.
-pub(super) fn server(adoption: &Adoption) -> String {
-    let keys = adoption.settings.iter().map(|(key, value)| format!("{key} = {value}\n"));
+/// Where the server is. `is_credential` says whether another server signs in with a variable.
+pub(super) fn server(adoption: &Adoption, is_credential: impl Fn(&str) -> bool) -> String {
+    // The proxy withholds those from a command that does not ask for them by name.
+    let shared = adoption.variables.iter().filter(|name| is_credential(name));
+    let env: toml::Table = shared.map(|name| (name.clone(), format!("${{{name}:-}}").into())).collect();
+    let env = (!env.is_empty()).then(|| ("env", toml::Value::from(env)));
+    let keys = adoption.settings.iter().chain(&env).map(|(key, value)| format!("{key} = {value}\n"));
     format!("\n[servers.{}]\n{}", key(&adoption.server), keys.collect::<String>())
 }
 

@@ -226,3 +226,48 @@ async fn a_file_that_cannot_be_used_gets_its_cause_and_nothing_is_written() {
     Home::new().run(&["init"]).await.exits(2).says("found no MCP client");
     Home::new().run(&["init", "none.json"]).await.exits(2).says("cannot read none.json");
 }
+
+#[tokio::test]
+async fn undo_keeps_a_secret_that_was_renewed_since() {
+    let (home, desk) = (Home::new(), MockServer::help_desk());
+    let remote = json!({"url": desk.listen().await, "headers": {"X-Magic": SECRET}});
+    let before = json!({"mcpServers": {"local": needing_secrets(&desk).await, "remote": remote}}).to_string();
+    home.write(".mcp.json", &before);
+    home.run(&["init", "--write"]).await.exits(0);
+
+    home.write(".mcp.json", home.read(".mcp.json").replace(SECRET, "renewed"));
+    home.run(&["init", "--undo"]).await.exits(0);
+    assert_eq!(parsed(&home.read(".mcp.json")), parsed(&before.replace(SECRET, "renewed")));
+}
+
+#[tokio::test]
+async fn undo_names_a_proxy_that_it_leaves() {
+    let home = Home::new();
+    let entry = json!({"command": "surecall", "args": ["proxy", "--", "desk"]});
+    home.write(".mcp.json", json!({"mcpServers": {"desk": entry}}).to_string());
+    home.run(&["init", "--undo"]).await.exits(0).says("take the proxy out by hand");
+}
+
+#[tokio::test]
+async fn a_header_is_not_lost_to_a_server_that_the_config_has_without_it() {
+    let (home, desk) = (Home::new(), MockServer::help_desk());
+    let url = desk.listen().await;
+    home.write("surecall.toml", format!("[servers.desk]\nurl = '{url}'\n"));
+    let entry = json!({"url": url, "headers": {"X-Tenant": "staging"}});
+    home.write(".mcp.json", json!({"mcpServers": {"desk": entry}}).to_string());
+
+    home.run(&["init", "--write"]).await.exits(0);
+    create_ticket_through(&home, &parsed(&home.read(".mcp.json"))["mcpServers"]["desk"]).await;
+    assert_eq!(desk.requests("create_ticket")[0].header("x-tenant"), Some("staging"));
+}
+
+#[tokio::test]
+async fn a_command_keeps_a_variable_that_another_server_signs_in_with() {
+    let (home, desk) = (Home::new(), MockServer::help_desk());
+    let other = format!("[servers.other]\nurl = '{}'\nbearer_token_env = 'MAGIC'\n", desk.listen().await);
+    home.write("surecall.toml", other);
+    home.write(".mcp.json", json!({"mcpServers": {"desk": needing_secrets(&desk).await}}).to_string());
+
+    home.run(&["init", "--write"]).await.exits(0);
+    create_ticket_through(&home, &parsed(&home.read(".mcp.json"))["mcpServers"]["desk"]).await;
+}
