@@ -72,6 +72,9 @@ pub struct Operation {
     /// Set if it took over its key from an operation that failed, and may have committed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub key_in_doubt: bool,
+    /// Set while its caller knows only that it is uncertain, though a late answer has said that it failed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub failure_untold: bool,
     /// The approval that it runs under.
     pub approval: Option<String>,
     /// A person's word on it.
@@ -110,7 +113,7 @@ pub enum Mode {
     Continue,
     /// It is uncertain: look at the destination, and send it again only where that is safe.
     Reconcile,
-    /// It is uncertain, and its grant no longer holds: look at the destination, and send nothing.
+    /// Its grant no longer holds, or its failure is yet to be told: look if in doubt, and send nothing.
     LookOnly,
     /// It failed with an unknown effect: look again, and send nothing.
     LookAgain,
@@ -156,6 +159,8 @@ impl Intent {
             (Status::Verified | Status::Unverified, Effect::Applied) if !last.heard || overlapped => None,
             (Status::Failed, Effect::Applied | Effect::Partial) => None,
             (Status::Failed, Effect::Unknown) if self.verifiable => Some(Mode::LookAgain),
+            // Only a caller that was told plainly of the failure may send it again.
+            (Status::Failed, Effect::Unknown) if last.failure_untold => Some(Mode::LookOnly),
             // The tool may have committed before it failed, and only the same key lets it notice. That
             // stays so however many refusals come in between.
             (Status::Failed, effect) if same && last.intent.key.is_some() => {
@@ -168,12 +173,11 @@ impl Intent {
             _ => return self.start(me, now),
         };
         match mode {
-            Some(mode) if same => {
-                let answered = mode == Mode::LookAgain;
-                Admission::Run(Operation { runner: Some(me.clone()), answered, ..last }.into(), mode)
+            // A reworded repeat of a failure is never sent as that operation, but may find it absent.
+            Some(mode) if same || mode == Mode::LookAgain => {
+                let (runner, answered) = (Some(me.clone()), mode == Mode::LookAgain);
+                Admission::Run(Operation { runner, answered, failure_untold: false, ..last }.into(), mode)
             }
-            // Other arguments cannot look for the first call's record, and the caller knows that it failed.
-            Some(_) if verdict.status == Status::Failed => self.start(me, now),
             _ => Admission::Hold(last.told_to_repeat(verdict.clone(), same)),
         }
     }
@@ -196,6 +200,7 @@ impl Operation {
             baseline: Baseline::Unknown,
             answered: false,
             key_in_doubt: false,
+            failure_untold: false,
             approval: None,
             resolution: None,
         }
@@ -264,6 +269,7 @@ impl Operation {
             Status::Uncertain | Status::Failed => took_effect,
         };
         if news {
+            self.failure_untold = current.status == Status::Uncertain && verdict.status == Status::Failed;
             self.record(verdict, now);
         }
     }

@@ -26,7 +26,10 @@ impl Error {
 /// "; did you mean …?" with the candidate nearest to `name`, or nothing if none is like it.
 pub(crate) fn suggest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     let likeness = |candidate: &&str| strsim::jaro_winkler(&name.to_lowercase(), &candidate.to_lowercase());
-    let nearest = candidates.into_iter().filter(|it| likeness(it) > 0.5).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let nearest = candidates
+        .into_iter()
+        .filter(|it| likeness(it) > 0.5)
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     nearest
         .map(|it| format!("; did you mean `{}`?", surecall_health_core::text::one_line(it)))
         .unwrap_or_default()

@@ -44,7 +44,8 @@ fn misspelling(message: &str) -> Option<String> {
     let (_, what) = what.into_iter().find(|(start, _)| message.starts_with(start))?;
     let mut quoted = message.split('`').skip(1).step_by(2);
     let (found, valid): (_, Vec<_>) = (quoted.next()?, quoted.collect());
-    let nearest = Some(suggest(found, valid.iter().copied())).filter(|it| !it.is_empty()).unwrap_or(".".into());
+    let nearest =
+        Some(suggest(found, valid.iter().copied())).filter(|it| !it.is_empty()).unwrap_or(".".into());
     Some(format!(
         "unknown {what} `{}`{nearest} The valid ones here are: {}",
         one_line(found),

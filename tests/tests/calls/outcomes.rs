@@ -108,7 +108,8 @@ async fn verifier_that_errs_hangs_or_panics_is_never_a_pass() {
         server.always("find_ticket", script);
         assert_eq!(told(&desk.run(create()).await), "uncertain inconclusive unknown");
     }
-    let panics = from_fn(|_| -> std::future::Ready<Result<bool, ()>> { panic!("a verifier's bug") }).anchored();
+    let panics =
+        from_fn(|_| -> std::future::Ready<Result<bool, ()>> { panic!("a verifier's bug") }).anchored();
     let (server, desk) = desk_with(Tool::write().verify(panics));
     for _ in 0..2 {
         assert!(matches!(desk.run(create()).await, Outcome::Uncertain(_)));

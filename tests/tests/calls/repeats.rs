@@ -62,6 +62,33 @@ async fn late_answer_is_given_to_one_repeat_and_the_next_is_deliberate() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn late_error_is_told_before_the_write_may_be_sent_again() {
+    let (server, desk) = desk_with(Tool::write());
+    server.once(CREATE, Script::tool_error("mailer is down").after_commit().after(30 * SECOND));
+    assert_eq!(told(&desk.run(create()).await), "uncertain timeout unknown");
+    sleep(30 * SECOND).await;
+    let second = desk.run(create()).await;
+    assert_eq!((told(&second).as_str(), server.calls(CREATE)), ("failed tool_error unknown", 1));
+    assert!(second.for_model().contains("mailer is down"), "{}", second.for_model());
+    assert_eq!((told(&desk.run(create()).await).as_str(), server.calls(CREATE)), ("unverified - applied", 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn reworded_repeat_of_a_failure_runs_only_if_the_first_is_absent() {
+    let late_commit = Script::tool_error("no").committing_in(30 * SECOND);
+    for (first, expected, calls) in
+        [(late_commit, "failed repeat_held none", 1), (Script::pretend(), "verified - applied", 2)]
+    {
+        let (server, desk) = desk_with(verified().identity(["/title"]));
+        server.once(CREATE, first);
+        assert!(matches!(desk.run(create()).await, Outcome::Failed(_)));
+        sleep(60 * SECOND).await;
+        let reworded = desk.call(CREATE, json!({"title": "Printer jams", "floor": 4})).await;
+        assert_eq!((told(&reworded).as_str(), server.calls(CREATE)), (expected, calls));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn dropped_write_finishes_and_its_success_waits_for_the_repeat() {
     let (server, desk) = desk_with(Tool::write());
     server.once(CREATE, slow(5));

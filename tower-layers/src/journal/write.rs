@@ -4,7 +4,7 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use surecall_health_core::{
-    Attempt, Body, Call, Code, Effect, Fault, Judge, Late, Receipt, Reply, Signals, Verdict,
+    Attempt, Body, Call, Code, Effect, Fault, Judge, Late, Receipt, Reply, Signals, Status, Verdict,
     operation::{Admission, Intent, Mode, Operation},
 };
 use surecall_ledger::{Ledger, LedgerError, approvals::Claim};
@@ -70,7 +70,10 @@ impl<S: Inner> Write<S> {
                 Ok(Admission::Run(operation, mode)) => {
                     let operation = Arc::from(operation);
                     let reply = self.execute(&operation, mode, intent).await;
-                    if mode != Mode::LookAgain || reply.verdict.effect != Effect::None {
+                    if mode != Mode::LookAgain
+                        || reply.verdict.effect != Effect::None
+                        || reply.verdict.code == Some(Code::RepeatHeld)
+                    {
                         return (reply, Some(operation));
                     }
                     // The first left no trace, so this one is a new operation, with a grant of its own.
@@ -108,12 +111,25 @@ impl<S: Inner> Write<S> {
             reply.verdict.repeat = None;
         }
 
+        let mut word = reply.verdict.clone();
+        let reworded = operation.intent.arguments != intent.arguments;
+        match &operation.verdict {
+            // What other arguments find is no proof that the first call worked.
+            Some(last) if reworded && word.effect != Effect::None => {
+                reply = operation.told_to_repeat(std::mem::replace(&mut word, last.clone()), false).into();
+            }
+            Some(last) if mode == Mode::LookOnly && last.status == Status::Failed => {
+                journal.0.kept.restore(operation.id(), &mut reply);
+            }
+            _ => {}
+        }
+
         let late = reply.late.take();
         journal.keep(&reply);
-        let settled = journal.ledger().settle(operation.id(), reply.verdict.clone(), late.is_some()).await;
+        let settled = journal.ledger().settle(operation.id(), word, late.is_some()).await;
         match settled.inspect_err(unsettled).ok().and_then(|settled| settled.verdict) {
             // The late answer to an earlier call came while this one was looking.
-            Some(known) if known.is_success() && !reply.verdict.is_success() => {
+            Some(known) if known.is_success() && !reply.verdict.is_success() && !reworded => {
                 reply = operation.told_to_repeat(known, true).into();
                 journal.0.kept.restore(operation.id(), &mut reply);
             }
@@ -207,8 +223,7 @@ impl Journal {
         let reply = AssertUnwindSafe(late).catch_unwind().await;
         let mut reply =
             reply.unwrap_or_else(|_| Verdict::interrupted().into()).map_verdict(|it| operation.label(it));
-        self.0.kept.forget(operation.id());
-        self.keep(&reply);
+        self.0.kept.keep(operation.id(), &reply);
         let _ = self.ledger().settle_late(operation.id(), reply.verdict.clone()).await.inspect_err(unsettled);
         reply.receipt = self.receipt(&reply.verdict, operation.intent.named, signals);
         reply
