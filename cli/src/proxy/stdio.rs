@@ -68,6 +68,7 @@ pub(super) async fn serve(settings: Settings) -> Result<(), Failure> {
         () = front.ending.cancelled() => {}
         () = front.watch_config() => {}
     }
+    front.ending.cancel();
     reading.abort();
 
     front.session.wind_down();
@@ -129,9 +130,13 @@ impl Front {
         let mut batch = VecDeque::new();
         while let Some(first) = drain.next().await {
             let parcels = std::iter::once(first).chain(std::iter::from_fn(|| drain.try_next()));
-            for Parcel { mut line, receipts, .. } in parcels.take(LINES_A_WRITE) {
+            for Parcel { mut line, mut receipts, .. } in parcels.take(LINES_A_WRITE) {
                 if !line.is_empty() {
                     line.push('\n');
+                    // A client that is leaving may still empty the pipe, but no model will see what was in it.
+                    if self.ending.is_cancelled() {
+                        receipts = Receipts::default();
+                    }
                 }
                 batch.push_back((line, receipts));
             }

@@ -118,3 +118,15 @@ async fn a_client_that_never_reads_is_held_back() {
     assert!(taken < 32, "it took {taken} MiB");
     assert!(proxy.try_wait().unwrap().is_none());
 }
+
+#[tokio::test]
+async fn an_answer_to_a_client_that_has_left_does_not_count_as_heard() {
+    let site = Site::new("").await;
+    let mut proxy = site.proxy().stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    // With no line end, the call is taken only at the end of input.
+    let call = json!({"id": 1, "method": "tools/call", "params": create_ticket()}).to_string();
+    proxy.stdin.take().unwrap().write_all(call.as_bytes()).await.unwrap();
+    proxy.wait_with_output().await.unwrap();
+    site.connect().await.call("create_ticket", ticket()).await;
+    assert_eq!(site.desk.effects("create_ticket"), 1);
+}
