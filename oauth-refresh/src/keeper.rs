@@ -29,8 +29,10 @@ use crate::{
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a call that could go ahead waits for the store, or for an early refresh.
 const SHORT_WAIT: Duration = Duration::from_secs(2);
-/// How long anything waits for a refresh, which carries on regardless.
-const LONG_WAIT: Duration = Duration::from_secs(45);
+/// How long a call waits for a refresh, which carries on regardless.
+const LONG_WAIT: Duration = Duration::from_secs(10);
+/// How long an exit waits for a refresh, whose new token would otherwise be lost.
+const LAST_WAIT: Duration = Duration::from_secs(45);
 /// How long after a missing scope each call looks for the sign-in that grants it.
 const ALERT_SECONDS: i64 = 600;
 
@@ -127,7 +129,7 @@ impl Keeper {
         if !self.is_unsettled.load(Relaxed) {
             return Ok(());
         }
-        let flushed = timeout(LONG_WAIT, self.in_turn(async |mut turn| turn.flush().await)).await;
+        let flushed = timeout(LAST_WAIT, self.in_turn(async |mut turn| turn.flush().await)).await;
         Ok(flushed.map_err(|_| Error::unavailable("the refresh is still under way"))??)
     }
 

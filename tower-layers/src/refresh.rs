@@ -3,14 +3,19 @@
 use std::{
     fmt,
     pin::Pin,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     task::{Context, Poll, ready},
 };
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use pin_project_lite::pin_project;
-use surecall_health_core::{Call, Code, Judge, Kind, Reply, RetryOwner, Status, Step, Verdict};
+use surecall_health_core::{
+    Call, Code, EffectClass, Judge, Kind, Object, Reply, RetryOwner, Status, Step, Verdict,
+};
 use surecall_oauth_refresh::{Credentials, Denial, Lease};
 use tower::{Layer, Service};
 
@@ -43,7 +48,11 @@ impl<S: Clone> Layer<S> for RefreshLayer {
     type Service = Refresh<S>;
 
     fn layer(&self, inner: S) -> Refresh<S> {
-        let shared = Shared { credentials: self.credentials.clone(), spare: Mutex::new(inner.clone()) };
+        let shared = Shared {
+            credentials: self.credentials.clone(),
+            spare: Mutex::new(inner.clone()),
+            stream_takes_no_token: AtomicBool::new(false),
+        };
         Refresh { inner, shared: shared.into() }
     }
 }
@@ -60,6 +69,8 @@ struct Shared<S> {
     credentials: Credentials,
     /// Cloned for a resend, so that a call with a good token need not clone the service.
     spare: Mutex<S>,
+    /// Whether the standalone stream has rejected a new token. Some servers reject them all there.
+    stream_takes_no_token: AtomicBool,
 }
 
 impl<S: Inner> Service<Call> for Refresh<S> {
@@ -101,8 +112,13 @@ impl<S: Inner> Shared<S> {
     }
 
     async fn recover(self: Arc<Self>, call: Call, lease: Lease, reply: Reply) -> Reply {
-        // A session is not worth a rotation while the process is ending.
-        if Step::after(&reply.verdict, call.class()) != Step::Refresh || matches!(call.kind(), Kind::Close) {
+        let is_worth_a_refresh = match call.kind() {
+            // The process is ending.
+            Kind::Close => false,
+            Kind::Listen => !self.stream_takes_no_token.load(Relaxed),
+            _ => true,
+        };
+        if Step::after(&reply.verdict, call.class()) != Step::Refresh || !is_worth_a_refresh {
             return self.name_the_fix(reply).await;
         }
         let lease = match unless_cancelled(&call, self.credentials.renew(&lease)).await {
@@ -114,6 +130,13 @@ impl<S: Inner> Shared<S> {
         let mut inner = self.spare.lock().clone();
         let reply = resend(&mut inner, with_token(&call, &lease)).await.following(reply, RetryOwner::Refresh);
         let reply = match reply.verdict.code {
+            // A pause would also stop the refreshes of calls, which work.
+            Some(Code::InvalidToken)
+                if matches!(call.kind(), Kind::Listen) && is_accepted(&mut inner, &lease).await =>
+            {
+                self.stream_takes_no_token.store(true, Relaxed);
+                reply
+            }
             Some(Code::InvalidToken) => explained(reply, self.credentials.give_up(&lease).await),
             _ => self.name_the_fix(reply).await,
         };
@@ -129,6 +152,12 @@ impl<S: Inner> Shared<S> {
         };
         explained(reply, denial)
     }
+}
+
+/// Whether the server takes the token on a request that changes nothing.
+async fn is_accepted(inner: &mut impl Inner, lease: &Lease) -> bool {
+    let ping = Call::request("ping", Object::new()).with_class(EffectClass::Read);
+    resend(inner, with_token(&ping, lease)).await.verdict.code != Some(Code::InvalidToken)
 }
 
 fn with_token(call: &Call, lease: &Lease) -> Call {

@@ -202,6 +202,19 @@ async fn a_store_that_hangs_holds_up_one_call_briefly_and_no_exit() {
     assert_eq!(started.elapsed(), Duration::from_secs(2));
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_refresh_that_hangs_is_reported_before_a_client_gives_up() {
+    let store = Store::new();
+    *store.hangs.lock() = true;
+    let settings = OAuth::new().token_url("http://127.0.0.1:1/token".parse().unwrap()).client_id("agent");
+    let credentials = store.process(SERVER, &settings.access_token("first").refresh_token("next"));
+    let started = tokio::time::Instant::now();
+
+    assert_eq!(meet_401(&credentials).await.unwrap_err().code, Code::RefreshUnavailable);
+
+    assert!(started.elapsed() < Duration::from_secs(15));
+}
+
 #[tokio::test]
 async fn an_old_token_from_the_store_is_not_taken_for_a_rejected_new_one() {
     let (oauth, store, settings) = signed_in().await;
