@@ -103,6 +103,9 @@ impl Program {
             _ if self.dir.as_ref().is_some_and(|dir| !dir.is_dir()) => {
                 "its working folder does not exist".into()
             }
+            io::ErrorKind::NotFound if self.name.as_encoded_bytes().contains(&b' ') => {
+                "command not found; give the program and each argument as separate words".into()
+            }
             io::ErrorKind::NotFound => "command not found; check its name and the PATH".into(),
             io::ErrorKind::PermissionDenied => {
                 "permission denied; check that it is an executable file".into()

@@ -106,7 +106,7 @@ impl Connect for Launcher {
     const HANDSHAKE_LIMIT: Duration = Duration::from_secs(5 * 60);
 
     async fn connect(&self, scope: &Arc<Scope>) -> Result<StdioLink, Fault> {
-        self.restarts.back_off().await;
+        self.restarts.back_off().await?;
         child::start(self, scope)
     }
 }

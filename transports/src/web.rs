@@ -87,7 +87,10 @@ impl Origin {
             host => host == Some(Host::Domain("localhost")),
         };
         let agent = HeaderValue::from_static(concat!("surecall/", env!("CARGO_PKG_VERSION")));
-        let mut headers = HeaderMap::from_iter([(header::USER_AGENT, agent)]);
+        // A request that names no encoding accepts them all.
+        let plain = HeaderValue::from_static("identity");
+        let mut headers =
+            HeaderMap::from_iter([(header::USER_AGENT, agent), (header::ACCEPT_ENCODING, plain)]);
         let home = Arc::new(Address::new(url).ok_or(SetupError::UnsendableUrl)?);
         // hyper would format this for each request. Over TLS it may be HTTP/2, which has no such header.
         if home.url.scheme() == "http" {

@@ -154,14 +154,19 @@ impl HttpLink {
         head.era == Era::Legacy && self.0.session_id.get().is_some()
     }
 
-    /// The attempt for a POST that got no 2xx.
-    async fn refusal(&self, response: Response, head: &Head, redirected: bool) -> Attempt {
+    /// The attempt for a POST of `method` that got no 2xx.
+    async fn refusal(&self, response: Response, method: &str, head: &Head, redirected: bool) -> Attempt {
         let status = web::describe(response).await;
         let code = status.error.as_ref().and_then(RpcError::code);
         let is_gone = status.status == 404 && code != Some(RpcError::METHOD_NOT_FOUND) && !redirected;
-        // A server without sessions shows in this way that it was replaced by one of the other era.
-        let is_outdated =
-            head.era == Era::Legacy && head.version.is_some() && code == Some(RpcError::UNSUPPORTED_VERSION);
+        // The server was replaced by one of the other era after the handshake.
+        let is_outdated = match head.era {
+            Era::Legacy => {
+                head.version.is_some()
+                    && matches!(code, Some(RpcError::UNSUPPORTED_VERSION | RpcError::HEADER_MISMATCH))
+            }
+            Era::Modern => method != era::DISCOVER && names_the_session(&status),
+        };
         if is_outdated || (self.has_session(head) && (is_gone || names_the_session(&status))) {
             self.expire()
         } else if redirected && matches!(status.status, 404 | 405) && code.is_none() {
@@ -205,7 +210,7 @@ impl Link for HttpLink {
                 Err(failure) => return failure,
             };
             if !response.status().is_success() {
-                return Box::pin(self.refusal(response, request.head, moved.is_some())).await;
+                return Box::pin(self.refusal(response, request.method, request.head, moved.is_some())).await;
             }
             if request.method == era::INITIALIZE {
                 self.keep_session_id(&response);
@@ -241,7 +246,7 @@ impl Link for HttpLink {
         };
         match self.http(Method::POST, Some(message.to_line()), head, headers).await {
             Ok(Incoming { response, .. }) if response.status().is_success() => Attempt::accepted(),
-            Ok(Incoming { response, moved }) => self.refusal(response, head, moved.is_some()).await,
+            Ok(Incoming { response, moved }) => self.refusal(response, "", head, moved.is_some()).await,
             Err(failure) => failure,
         }
     }
@@ -303,9 +308,14 @@ fn names_the_session(status: &HttpStatus) -> bool {
         let session = r"session(?:[ _-]?id)?";
         let before =
             r"invalid|unknown|expired|missing|no valid|no such|no active|no|bad|stale|unrecogni[sz]ed";
-        let after = r"not[ _]?found|expired|invalid|unknown|terminated|closed|not valid|no longer|not exist";
+        let after = concat!(
+            r"not[ _]?found|expired|invalid|unknown|terminated|closed|ended|timed out|no longer|",
+            r"(?:not|\w+n't) (?:valid|exist|known|active|recogni[sz]ed|initiali[sz]ed)"
+        );
+        // The second is what the TypeScript SDK says after a restart.
+        let whole = r"mcp-session-id|server not initialized";
         let pattern = format!(
-            r"(?i-u)\b(?:{before})[ _](?:or \w+ )?(?:mcp[ -])?{session}\b|\b{session}(?:\b[ -~]{{0,60}}?\b|_)(?:{after})|for {session}\b"
+            r"(?i-u)\b(?:{before})[ _](?:or \w+ )?(?:mcp[ -])?{session}\b|\b{session}(?:\b[ -~]{{0,60}}?\b|_)(?:{after})|for {session}\b|{whole}"
         );
         Regex::new(&pattern).expect("the pattern is valid")
     });

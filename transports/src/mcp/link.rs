@@ -74,7 +74,9 @@ impl Request<'_> {
 
 /// An id of ours, also when the server echoes it as a string.
 pub(crate) fn own_id(echo: &Json) -> Option<i64> {
-    echo.as_i64().or_else(|| echo.as_text()?.parse().ok())
+    // A server that reads every number as a float writes 2 as 2.0.
+    let from_float = || echo.raw().strip_suffix(".0")?.parse().ok();
+    echo.as_i64().or_else(|| echo.as_text()?.parse().ok()).or_else(from_float)
 }
 
 /// What all the sessions of one client share.

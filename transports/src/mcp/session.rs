@@ -4,7 +4,9 @@ use std::{borrow::Cow, pin::pin, sync::Arc, time::Duration};
 
 use arc_swap::ArcSwap;
 use http::HeaderValue;
-use surecall_health_core::{Attempt, Call, Code, Fault, Json, Message, Object, Signals, Token};
+use surecall_health_core::{
+    Attempt, Call, Code, Evidence, Fault, Json, Message, Object, RpcError, Signals, Token,
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -127,7 +129,7 @@ impl<L: Link> Session<L> {
             };
             tokio::select! {
                 biased;
-                attempt = &mut request => Ok(attempt),
+                attempt = &mut request => Ok(if signals.is_cancelled() { cut_short(attempt) } else { attempt }),
                 () = cancellation => Err(cancelled()),
                 () = self.abandons(signals) => {
                     Err(Fault::new(Code::ConnectionLost, "the session ended before the answer came"))
@@ -151,6 +153,15 @@ impl<L: Link> Session<L> {
         while seen.replace(signals.progress()) != Some(signals.progress()) {
             Box::pin(tokio::time::sleep(LAST_WORD)).await;
         }
+    }
+}
+
+/// Servers confirm a cancellation with an error, which does not say how far the tool had got.
+fn cut_short(attempt: Attempt) -> Attempt {
+    let Evidence::Answer(Err(error)) = &attempt.evidence else { return attempt };
+    match error.code() {
+        Some(RpcError::METHOD_NOT_FOUND | RpcError::INVALID_PARAMS) => attempt,
+        _ => Attempt::lost(cancelled()),
     }
 }
 

@@ -21,26 +21,46 @@ use crate::{
 const STABLE: Duration = Duration::from_secs(10);
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
+/// The longest that a call waits to restart a child that never answered.
+const HOPEFUL_WAIT: Duration = Duration::from_millis(500);
 
 /// Spaces out the starts of a child that keeps dying young.
 #[derive(Default)]
-pub(super) struct Restarts(Mutex<Option<(Instant, Duration)>>);
+pub(super) struct Restarts(Mutex<Option<Death>>);
+
+#[derive(Clone)]
+struct Death {
+    at: Instant,
+    backoff: Duration,
+    /// Set if the child never answered.
+    failed_start: Option<Fault>,
+}
 
 impl Restarts {
-    pub(super) async fn back_off(&self) {
-        let last = *self.0.lock();
-        if let Some((died, wait)) = last {
-            tokio::time::sleep_until(died + wait).await;
+    /// Waits until the next start is due. If that is far off and likely to fail, gives the last failure.
+    pub(super) async fn back_off(&self) -> Result<(), Fault> {
+        let Some(Death { at, backoff, failed_start }) = self.0.lock().clone() else { return Ok(()) };
+        let left = backoff.saturating_sub(at.elapsed());
+        if let Some(fault) = failed_start.filter(|_| left > HOPEFUL_WAIT) {
+            return Err(fault);
         }
+        tokio::time::sleep(left).await;
+        Ok(())
     }
 
     fn note_death(&self, age: Duration) {
         let mut last = self.0.lock();
-        let wait = match *last {
-            Some((_, wait)) if age < STABLE => (wait * 2).clamp(FIRST_BACKOFF, LONGEST_BACKOFF),
+        let backoff = match &*last {
+            Some(last) if age < STABLE => (last.backoff * 2).clamp(FIRST_BACKOFF, LONGEST_BACKOFF),
             _ => Duration::ZERO,
         };
-        *last = Some((Instant::now(), wait));
+        *last = Some(Death { at: Instant::now(), backoff, failed_start: None });
+    }
+
+    fn note_failed_start(&self, fault: &Fault) {
+        if let Some(last) = &mut *self.0.lock() {
+            last.failed_start = Some(fault.clone());
+        }
     }
 }
 
@@ -106,8 +126,12 @@ async fn supervise(launcher: Launcher, channel: Arc<Channel>, mut group: Group, 
         Some(status) => format!("the server `{name}` ended ({status})"),
         None => format!("the server `{name}` closed its input or output"),
     };
+    let death = channel.chatter.explain(Fault::new(Code::ConnectionLost, cause));
+    if !was_asked && !channel.has_answered() {
+        launcher.restarts.note_failed_start(&death);
+    }
     // The callers hear first: ending the group may take a while.
-    channel.fail(&channel.chatter.explain(Fault::new(Code::ConnectionLost, cause)));
+    channel.fail(&death);
     group.end().await;
 }
 

@@ -53,6 +53,7 @@ struct State {
     /// How many bytes were ever queued, and where the last line of them starts.
     total: u64,
     last_start: u64,
+    has_answered: bool,
     death: Option<Fault>,
 }
 
@@ -104,6 +105,10 @@ impl Channel {
         }
     }
 
+    pub(super) fn has_answered(&self) -> bool {
+        self.state.lock().has_answered
+    }
+
     /// Settles every open call. The writer must have stopped.
     pub(super) fn fail(&self, death: &Fault) {
         let mut state = self.state.lock();
@@ -133,7 +138,10 @@ impl Channel {
     }
 
     fn settle(&self, id: Option<i64>, attempt: Attempt) {
-        if let Some(open) = id.and_then(|id| self.state.lock().open.remove(&id)) {
+        let mut state = self.state.lock();
+        if let Some(open) = id.and_then(|id| state.open.remove(&id)) {
+            state.has_answered = true;
+            drop(state);
             _ = open.settle.send(attempt);
         }
     }

@@ -108,6 +108,24 @@ async fn cancellation_names_the_upstream_id_and_the_answer_is_still_heard() {
 }
 
 #[tokio::test]
+async fn error_that_confirms_a_cancellation_leaves_the_doubt() {
+    for (code, delivery) in
+        [(0, Delivery::Unknown), (-32800, Delivery::Unknown), (-32602, Delivery::Answered)]
+    {
+        for (desk, transport) in each_wire(MockServer::help_desk).await {
+            desk.once("create_ticket", Script::rpc_error(code, "Request cancelled").after_release());
+            let call = create();
+            let attempt = transport.begin(call.clone());
+            desk.until(|desk| desk.calls("create_ticket") == 1).await;
+            call.signals().cancel();
+            desk.until(|desk| desk.calls("notifications/cancelled") == 1).await;
+            desk.release();
+            assert_eq!(attempt.await.unwrap().delivery, delivery, "{code}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn dropped_request_is_cancelled_at_the_server() {
     for (desk, transport) in each_wire(MockServer::help_desk).await {
         desk.once("echo", Script::hang());

@@ -22,6 +22,10 @@ async fn command_that_cannot_start_is_named_without_its_path() {
     fs::write(dir.path().join("notes"), "").unwrap();
     for (transport, cause) in [
         (Stdio::new(dir.path().join("nowhere"), [""; 0]), "cannot start `nowhere`: command not found"),
+        (
+            Stdio::new("cat -u", [""; 0]),
+            "cannot start `cat -u`: command not found; give the program and each",
+        ),
         (Stdio::new(dir.path().join("notes"), [""; 0]), "cannot start `notes`: permission denied"),
         (
             Stdio::new("cat", [""; 0]).current_dir(dir.path().join("gone")),
@@ -60,6 +64,7 @@ async fn answer_is_matched_however_its_line_is_written() {
     for line in [
         "{\"jsonrpc\":\"2.0\",\"id\":\"{id}\",\"result\":{}}\n",
         "\u{feff}{\"result\":{},\"jsonrpc\":\"2.0\",\"id\":{id}}\r\n",
+        "{\"jsonrpc\":\"2.0\",\"id\":{id}.0,\"result\":{}}\n",
         "[{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":{}}]\n",
     ] {
         desk.once("echo", Script::hang().after_raw(line));
@@ -124,6 +129,19 @@ async fn child_that_keeps_dying_is_restarted_ever_more_slowly() {
     for (restart, least) in [(2, 100), (3, 200), (4, 400)] {
         assert!((starts[restart].at - deaths[restart - 1].at).as_millis() >= least, "restart {restart}");
     }
+}
+
+#[tokio::test]
+async fn calls_do_not_queue_up_behind_the_restarts_of_a_child_that_cannot_start() {
+    let dir = tempdir().unwrap();
+    let script = "echo >> starts; echo 'API_KEY is not set' >&2; exit 3";
+    let transport = Stdio::new("sh", ["-c", script]).current_dir(dir.path());
+    for _ in 0..20 {
+        let attempt = transport.send(create()).await;
+        assert_eq!(attempt.ending(), (Delivery::NotSent, Code::ConnectionLost));
+        assert_eq!(attempt.fault().said.as_deref(), Some("API_KEY is not set"));
+    }
+    assert!(fs::read(dir.path().join("starts")).unwrap().len() < 20);
 }
 
 #[tokio::test]

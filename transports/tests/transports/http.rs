@@ -64,6 +64,7 @@ async fn every_request_carries_the_headers_session_and_revision() {
         assert_eq!(request.header("x-team"), Some("support"));
         assert_eq!(request.header("authorization"), Some("Basic bWU6cEBzcw=="));
         assert!(request.header("user-agent").unwrap().starts_with("surecall/"));
+        assert_eq!(request.header("accept-encoding"), Some("identity"));
         assert!(request.header("content-length").is_some());
     }
     let call = &desk.requests("echo")[0];
@@ -192,6 +193,11 @@ async fn only_a_refusal_that_is_about_the_session_expires_it() {
         (Script::http(400).body("Invalid or missing session ID"), true),
         (Script::http(400).body(r#"{"error":"session_not_found"}"#), true),
         (Script::http(400).body("Bad Request: invalid Mcp-Session-Id"), true),
+        (rpc_error(400, -32000, "Bad Request: Mcp-Session-Id header is required"), true),
+        (rpc_error(400, -32000, "Bad Request: Server not initialized"), true),
+        (rpc_error(400, -32000, "Session timed out"), true),
+        (rpc_error(400, -32000, "The session ID is not recognized"), true),
+        (rpc_error(400, -32000, "That session doesn't exist"), true),
         (Script::http(400), false),
         (rpc_error(400, -32000, "Bad Request"), false),
         (rpc_error(400, -32602, "Invalid session_id"), false),
@@ -209,6 +215,22 @@ async fn only_a_refusal_that_is_about_the_session_expires_it() {
         assert_eq!(matches!(attempt.evidence, Evidence::Fault(_)), expires, "row {row}");
         transport.send(echo()).await.result();
         assert_eq!(desk.sessions(), 1 + usize::from(expires), "row {row}");
+    }
+}
+
+#[tokio::test]
+async fn server_that_is_replaced_by_one_of_the_other_era_gets_a_new_handshake() {
+    for (before, refusal, after) in [
+        ("2025-11-25", rpc_error(400, -32020, "Missing Mcp-Method header"), MODERN),
+        (MODERN, rpc_error(400, -32000, "Bad Request: No valid session ID provided"), "2025-11-25"),
+    ] {
+        let desk = MockServer::help_desk().with_revision(before);
+        let transport = over_http(&desk).await;
+        desk.once("create_ticket", refusal);
+        assert_eq!(transport.send(create()).await.ending(), (Delivery::Refused, Code::SessionExpired));
+        let desk = desk.with_revision(after);
+        transport.send(create()).await.result();
+        assert_eq!(desk.effects("create_ticket"), 1, "{before}");
     }
 }
 
