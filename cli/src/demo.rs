@@ -15,8 +15,11 @@ use crate::{
 ///
 /// It needs no set-up, uses only loopback, and leaves nothing behind.
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Example:\n  surecall demo")]
+#[command(after_help = "Examples:\n  surecall demo\n  surecall demo --console")]
 pub(crate) struct Args {
+    /// Then serve the web console on the demo's state, until Ctrl-C
+    #[arg(long, conflicts_with = "json")]
+    console: bool,
     #[command(flatten)]
     format: Format,
 }
@@ -29,6 +32,11 @@ impl Args {
             output::json(&story)?;
         } else {
             show::story(&story)?;
+        }
+        if self.console {
+            story::leave_a_doubt(&stage).await;
+            output::line("")?;
+            crate::console::show(stage.ledger.clone()).await?;
         }
         Ok(Exit::Success)
     }

@@ -1,8 +1,9 @@
 //! `surecall demo`, as the real binary.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
 
 fn demo(flags: &[&str]) -> String {
     let home = tempfile::tempdir().unwrap();
@@ -60,4 +61,25 @@ fn a_person_reads_the_two_rates_and_then_the_incidents() {
     let (_, rest) = text.split_once("3 of 8 result envelopes (37.5%)").expect(&text);
     let (_, rest) = rest.split_once("1 of 8 verified (12.5%)").expect(&text);
     assert!(rest.contains("insufficient_scope"), "{text}");
+}
+
+#[tokio::test]
+async fn the_console_shows_a_pending_request_and_a_write_in_doubt() {
+    let mut demo = tokio::process::Command::new(env!("CARGO_BIN_EXE_surecall"));
+    let mut demo =
+        demo.args(["demo", "--console"]).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+    let mut lines = BufReader::new(demo.stdout.take().unwrap()).lines();
+    let link: url::Url = loop {
+        let line = lines.next_line().await.unwrap().expect("the demo prints a link");
+        if let Some(link) = line.split(' ').find(|word| word.starts_with("http://") && word.contains('?')) {
+            break link.parse().unwrap();
+        }
+    };
+    let browser = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build().unwrap();
+    let entered = browser.get(link.clone()).send().await.unwrap();
+    let (cookie, _) = entered.headers()["set-cookie"].to_str().unwrap().split_once(';').unwrap();
+    for (path, tool) in [("/approvals", "refund"), ("/operations", "email_customer")] {
+        let page = browser.get(link.join(path).unwrap()).header("cookie", cookie).send().await.unwrap();
+        assert!(page.text().await.unwrap().contains(tool), "{path}");
+    }
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 use surecall::{
     Builder, Ledger, Surecall, Tool,
     auth::OAuth,
-    gate::Rule,
+    gate::{Field, Rule},
     health::TemplateError,
     verifiers::{Expect, ReadBack},
 };
@@ -46,9 +46,17 @@ impl Stage {
         let serving = |tool| MockServer::new().with_tool(tool);
 
         let create_ticket = Tool::write().verify(ticket_exists().map_err(Failure::failed)?).settle(SETTLE);
-        let help_desk = MockServer::help_desk().with_tool(MockTool::read("export_tickets"));
+        let pointer = |text: &str| text.parse().map_err(Failure::failed);
+        let refunds = Rule::tools(["refund"])
+            .show(Field::Target, pointer("/order")?)
+            .show(Field::Amount, pointer("/amount")?);
+        let help_desk = MockServer::help_desk()
+            .with_tool(MockTool::read("export_tickets"))
+            .with_tool(MockTool::write("email_customer"));
         let desk = pair("desk", help_desk, &|desk| {
-            desk.tool("create_ticket", create_ticket.clone()).approval(Rule::tools(["refund"]))
+            desk.tool("create_ticket", create_ticket.clone())
+                .tool("email_customer", Tool::write().show(["/subject"]))
+                .approval(refunds.clone())
         })
         .await?;
 

@@ -86,6 +86,13 @@ async fn approval(Stage { ledger, desk, .. }: &Stage) -> Result<Vec<Scene>, Fail
     ])
 }
 
+/// Loses the reply to a write that has no verifier, so that a person has something to resolve.
+pub(super) async fn leave_a_doubt(Stage { ledger, desk, .. }: &Stage) {
+    desk.truth.once("email_customer", Script::reset().after_commit());
+    desk.call("reply lost, with no verifier", "email_customer", json!({"subject": "Your refund"})).await;
+    ledger.flush().await;
+}
+
 impl Pair {
     async fn ticket(&self, scene: &'static str, title: &str) -> Scene {
         self.call(scene, "create_ticket", json!({"title": title})).await
