@@ -1,6 +1,7 @@
 //! The benchmark. `tests/benches/measure` builds and runs it, and `docs/performance.md` explains it.
 
 mod canned;
+mod console;
 mod contender;
 mod figures;
 mod race;

@@ -19,6 +19,7 @@ use tokio::process::Command;
 
 use crate::{
     Options, Result,
+    console::Console,
     contender::{Contender, guarded, surecall_program},
     figures::{Figure, Spread},
     race::Canned,
@@ -43,6 +44,8 @@ const COMMANDS: &[&str] = &[
     "report --run nightly",
 ];
 
+const PAGES: &[&str] = &["/approvals", "/incidents", "/operations", "/charts?range=30d", "/audit"];
+
 pub(crate) async fn run(options: &Options) -> Result<()> {
     memory_over_a_million_calls().await?;
 
@@ -52,19 +55,35 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
     println!("| `surecall …` | empty, ms | 1,000,000 events and 100,000 operations, ms | ratio |");
     println!("|---|--:|--:|--:|");
     for command in COMMANDS {
-        let mut rounds = Vec::new();
-        for _ in 0..options.rounds.get() * 3 {
-            rounds.push((time(command, &empty).await?, time(command, &full).await?));
-        }
-        let spread = |figure: fn(&(f64, f64)) -> f64| Spread::of(rounds.iter().map(figure));
-        let (empty, full, ratio) = (spread(|it| it.0), spread(|it| it.1), spread(|it| it.1 / it.0));
-        println!(
-            "| `{}` | {} | {} | {ratio} |",
-            command.trim_end_matches(" {}"),
-            empty.median(),
-            full.median()
-        );
+        let label = command.trim_end_matches(" {}");
+        compare(label, [&empty, &full], options, async |config| run_command(command, config).await).await?;
     }
+    let (empty, full) = (Console::start(&empty).await?, Console::start(&full).await?);
+    for page in PAGES {
+        let label = format!("console: {page}");
+        compare(&label, [&empty, &full], options, async |console| console.load(page).await).await?;
+    }
+    Ok(())
+}
+
+/// Prints a row with the time that `job` takes on the empty store and on the full one.
+async fn compare<T>(
+    label: &str,
+    [empty, full]: [&T; 2],
+    options: &Options,
+    job: impl AsyncFn(&T) -> Result<()>,
+) -> Result<()> {
+    let time = async |store| {
+        let began = Instant::now();
+        job(store).await.map(|()| began.elapsed().as_secs_f64() * 1e3)
+    };
+    let mut rounds = Vec::new();
+    for _ in 0..options.rounds.get() * 3 {
+        rounds.push((time(empty).await?, time(full).await?));
+    }
+    let spread = |figure: fn(&(f64, f64)) -> f64| Spread::of(rounds.iter().map(figure));
+    let (empty, full, ratio) = (spread(|it| it.0), spread(|it| it.1), spread(|it| it.1 / it.0));
+    println!("| `{label}` | {} | {} | {ratio} |", empty.median(), full.median());
     Ok(())
 }
 
@@ -127,14 +146,12 @@ fn config(canned: &Canned, folder: &Path) -> Result<PathBuf> {
     })
 }
 
-/// The milliseconds from the start of the real binary to its exit.
-async fn time(command: &str, config: &Path) -> Result<f64> {
+async fn run_command(command: &str, config: &Path) -> Result<()> {
     let arguments = Tool::Small.arguments(next_sequence()).to_string();
     let words = command.split(' ').map(|word| if word == "{}" { &arguments } else { word });
-    let began = Instant::now();
     let output = Command::new(surecall_program()).args(words).arg("--config").arg(config).output().await?;
     if !output.status.success() {
         return Err(format!("`{command}` failed: {}", String::from_utf8_lossy(&output.stderr)).into());
     }
-    Ok(began.elapsed().as_secs_f64() * 1e3)
+    Ok(())
 }
