@@ -21,6 +21,7 @@ use crate::{
 
 /// Review the calls that wait for a person
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  surecall approvals review")]
 pub(crate) struct Args {
     #[command(subcommand)]
     command: Command,
@@ -36,27 +37,37 @@ pub(crate) struct Args {
 #[derive(Debug, clap::Subcommand)]
 enum Command {
     /// List the pending requests
+    #[command(after_help = "Example:\n  surecall approvals list --granted")]
     List(List),
     /// Show all that a reviewer needs to know of one request
+    #[command(after_help = "Example:\n  surecall approvals show ID")]
     Show {
         /// The request's id
         id: String,
     },
     /// Go through the pending requests one by one
+    #[command(after_help = "Example:\n  surecall approvals review")]
     Review,
     /// Agree to a request
+    #[command(after_help = "Example:\n  surecall approvals approve ID")]
     Approve(Choice),
     /// Say no. The agent is told the reason
+    #[command(after_help = "Example:\n  surecall approvals deny ID --reason \"wrong customer\"")]
     Deny(Choice),
     /// Take a grant back
+    #[command(after_help = "Example:\n  surecall approvals revoke ID --reason \"approved in error\"")]
     Revoke(Choice),
     /// Approve alone in an emergency, where the rule names you for that
+    #[command(after_help = "Example:\n  surecall approvals break-glass ID --reason \"the site is down\"")]
     BreakGlass(Choice),
     /// Close the review of someone else's break-glass
+    #[command(after_help = "Example:\n  surecall approvals close-review ID --reason \"it was justified\"")]
     CloseReview(Choice),
     /// Record that an approved call was undone
+    #[command(after_help = "Example:\n  surecall approvals rollback ID --reason \"the refund was reversed\"")]
     Rollback(Choice),
     /// Believe a server again that says a tool is no longer destructive
+    #[command(after_help = "Example:\n  surecall approvals accept export_report")]
     Accept {
         /// The tool's name
         tool: String,
@@ -65,8 +76,10 @@ enum Command {
         server: Option<String>,
     },
     /// Check the audit's hash chain, and print its newest entries
+    #[command(after_help = "Example:\n  surecall approvals audit")]
     Audit(audit::Args),
     /// Show how review is going
+    #[command(after_help = "Example:\n  surecall approvals stats")]
     Stats(stats::Args),
 }
 

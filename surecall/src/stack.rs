@@ -3,6 +3,7 @@
 use std::{
     convert::Infallible,
     sync::{Arc, Weak},
+    time::Duration,
 };
 
 use surecall_health_core::{Call, Code, Delivery, Effect, EffectClass, Reply};
@@ -156,7 +157,8 @@ fn journal(server: &Server, tool: &Tool, verifiable: bool) -> JournalLayer {
     writes.show = tool.show.clone();
     writes.verifiable = verifiable;
     writes.repeat_window = tool.repeat_window.unwrap_or(writes.repeat_window);
-    writes.patience = tool.timeout.unwrap_or(writes.patience);
+    // The first call also needs time to verify, and its death on another machine takes a lease to show.
+    writes.patience = tool.timeout.unwrap_or(writes.patience).saturating_add(Duration::from_secs(10));
     server.journal.layer(writes)
 }
 
