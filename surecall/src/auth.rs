@@ -51,7 +51,7 @@ enum Source {
 }
 
 /// The credentials of one server. One that is not on HTTP has none.
-pub(crate) struct Authorizer(Option<Credentials>);
+pub(crate) struct Authorizer(Option<RefreshLayer>);
 
 impl Builder {
     /// Gets tokens by these OAuth settings, and keeps them in the ledger.
@@ -88,7 +88,7 @@ impl Surecall {
 
     fn credentials(&self) -> Result<&Credentials, AuthError> {
         let none = || AuthError::Settings("this server has no sign-in: it takes no OAuth token".into());
-        self.session.server.auth.0.as_ref().ok_or_else(none)
+        self.session.server.auth.0.as_ref().map(RefreshLayer::credentials).ok_or_else(none)
     }
 }
 
@@ -117,21 +117,20 @@ impl Auth {
             (Source::Bearer(token), Some(Ok(url))) => Credentials::bearer(&url, token.expose_secret()),
         };
         credentials
-            .map(Some)
-            .map(Authorizer)
+            .map(|credentials| Authorizer(Some(RefreshLayer::new(credentials))))
             .map_err(|error| Error::config(format!("server `{name}`: {error}")))
     }
 }
 
 impl Authorizer {
     pub(crate) fn layer(&self) -> Either<RefreshLayer, Identity> {
-        option_layer(self.0.clone().map(RefreshLayer::new))
+        option_layer(self.0.clone())
     }
 
     /// Waits until a rotated token is saved.
     pub(crate) async fn finish(&self) {
-        if let Some(credentials) = &self.0
-            && let Err(error) = credentials.settle().await
+        if let Some(layer) = &self.0
+            && let Err(error) = layer.credentials().settle().await
         {
             tracing::warn!(%error, "the newest token is not saved, so the next start may need a sign-in");
         }

@@ -102,27 +102,25 @@ async fn a_stream_that_rejects_every_token_neither_loops_nor_stops_the_refreshes
     use surecall::health::{Attempt, HttpStatus, Kind};
     let World { oauth, desk, url, settings } = World::new().await;
     let credentials = Credentials::oauth(url.parse().unwrap(), settings, Arc::new(Ledger::memory()));
-    let service = ServiceBuilder::new()
-        .layer(RefreshLayer::new(credentials.unwrap()))
-        .layer(ClassifyLayer::default())
-        .service_fn(move |call: Call| {
-            let desk = desk.clone();
-            async move {
-                match call.kind() {
-                    Kind::Listen => Ok(Attempt::http(HttpStatus::new(401))),
-                    _ => desk.oneshot(call).await,
-                }
+    let transport = tower::service_fn(move |call: Call| {
+        let desk = desk.clone();
+        async move {
+            match call.kind() {
+                Kind::Listen => Ok(Attempt::http(HttpStatus::new(401))),
+                _ => desk.oneshot(call).await,
             }
-        });
+        }
+    });
+    let server = Surecall::service(transport, Ledger::memory()).credentials(credentials.unwrap());
+    let server = server.build().unwrap();
 
     for _ in 0..5 {
-        let reply = service.clone().oneshot(Call::listen()).await.unwrap();
-        assert_eq!((reply.verdict.code, oauth.refreshes()), (Some(Code::InvalidToken), 1));
+        let verdict = server.send(Call::listen()).await.verdict;
+        assert_eq!((verdict.code, oauth.refreshes()), (Some(Code::InvalidToken), 1));
     }
     oauth.expire_access_tokens();
 
-    let reply = service.oneshot(Call::tool("echo", Json::EMPTY_OBJECT)).await.unwrap();
-    assert_eq!((reply.verdict.status, oauth.refreshes()), (Status::Unverified, 2));
+    assert_eq!((call(&server, "echo").await.status, oauth.refreshes()), (Status::Unverified, 2));
 }
 
 #[tokio::test]

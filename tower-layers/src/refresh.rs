@@ -35,12 +35,19 @@ use crate::send::{Inner, broke, resend, send, take_ready};
 #[derive(Clone, Debug)]
 pub struct RefreshLayer {
     credentials: Credentials,
+    /// Whether the standalone stream has rejected a new token. Some servers reject them all there.
+    stream_takes_no_token: Arc<AtomicBool>,
 }
 
 impl RefreshLayer {
     /// Takes tokens from `credentials`, whose refreshes it shares with all their other users.
     pub fn new(credentials: Credentials) -> Self {
-        Self { credentials }
+        Self { credentials, stream_takes_no_token: Arc::default() }
+    }
+
+    /// The credentials that it takes tokens from.
+    pub fn credentials(&self) -> &Credentials {
+        &self.credentials
     }
 }
 
@@ -51,7 +58,7 @@ impl<S: Clone> Layer<S> for RefreshLayer {
         let shared = Shared {
             credentials: self.credentials.clone(),
             spare: Mutex::new(inner.clone()),
-            stream_takes_no_token: AtomicBool::new(false),
+            stream_takes_no_token: self.stream_takes_no_token.clone(),
         };
         Refresh { inner, shared: shared.into() }
     }
@@ -69,8 +76,7 @@ struct Shared<S> {
     credentials: Credentials,
     /// Cloned for a resend, so that a call with a good token need not clone the service.
     spare: Mutex<S>,
-    /// Whether the standalone stream has rejected a new token. Some servers reject them all there.
-    stream_takes_no_token: AtomicBool,
+    stream_takes_no_token: Arc<AtomicBool>,
 }
 
 impl<S: Inner> Service<Call> for Refresh<S> {
