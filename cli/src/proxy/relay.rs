@@ -170,6 +170,8 @@ impl Relay {
                 Some(id) => params.set("requestId", id),
                 None => return,
             },
+            // A subscription can name any task, and the server sees one client in all agents.
+            "notifications/tasks" if session.access.agent.is_some() && !session.tasks.has(&params) => return,
             // The final result must not reach the client before its verdict.
             "notifications/tasks" if session.tasks.hold_back(&params, self) => return,
             _ => {}

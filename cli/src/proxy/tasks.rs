@@ -96,7 +96,7 @@ impl Exchange {
         }
         let page = self.forward(&self.link).await?;
         let mut tasks = page.get("tasks").and_then(Json::as_array).unwrap_or_default();
-        tasks.retain(|task| task.as_object().is_some_and(|task| session.tasks.find(&task).is_some()));
+        tasks.retain(|task| task.as_object().is_some_and(|task| session.tasks.has(&task)));
         Ok(page.with("tasks", Json::from_iter(tasks)))
     }
 }
@@ -104,6 +104,11 @@ impl Exchange {
 impl Tasks {
     pub(super) fn is_empty(&self) -> bool {
         self.0.lock().is_empty()
+    }
+
+    /// Whether `state` is that of one of these tasks.
+    pub(super) fn has(&self, state: &Object) -> bool {
+        self.find(state).is_some()
     }
 
     /// Whether a notification holds a task's result. If so, it is sent on once the verdict is there.

@@ -71,6 +71,17 @@ async fn an_agent_has_no_way_into_anothers_task() {
     let look = |agent| answer(proxy.modern("tasks/get", json!({"taskId": "t"})).bearer_auth(agent));
     assert_eq!(look("ann").await["result"]["status"], "working");
     assert_eq!(look("bob").await["error"]["code"], -32602);
+
+    let news = json!({"taskId": "t", "status": "working", "statusMessage": "for ann"});
+    site.desk.always(
+        "subscriptions/listen",
+        Script::result(json!({})).after_notifying("notifications/tasks", news),
+    );
+    for (agent, hears) in [("ann", true), ("bob", false)] {
+        let listen = proxy.modern("subscriptions/listen", json!({"notifications": {"taskIds": ["t"]}}));
+        let stream = send(listen.bearer_auth(agent)).await.text().await.unwrap();
+        assert_eq!(stream.contains("for ann"), hears, "{agent}: {stream}");
+    }
 }
 
 #[tokio::test]
