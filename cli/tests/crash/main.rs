@@ -8,5 +8,6 @@ mod fleet;
 mod kills;
 mod site;
 mod stores;
+mod stories;
 mod tally;
 mod team;

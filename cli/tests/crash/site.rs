@@ -85,6 +85,14 @@ impl Site {
         self.tokens = [tokens.access, tokens.refresh];
     }
 
+    /// Makes the processes that start from now on call as `agent`.
+    pub(crate) fn call_as(&self, agent: &str) {
+        let file = self.folder.path().join("surecall.toml");
+        let config = fs::read_to_string(&file).unwrap();
+        let (_, rest) = config.trim_start().split_once('\n').unwrap();
+        fs::write(file, format!("agent = '{agent}'\n{rest}")).unwrap();
+    }
+
     pub(crate) fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_surecall"));
         command.args(args).current_dir(&self.folder).kill_on_drop(true).env_remove("SURECALL_CONFIG");

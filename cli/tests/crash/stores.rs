@@ -21,8 +21,9 @@ fn status(reply: &Received) -> &str {
 
 #[tokio::test]
 async fn a_write_cut_by_a_crash_takes_effect_once() {
-    let rows = [("refund", "uncertain", 1), ("create_ticket", "verified", 1), ("order", "unverified", 2)];
-    for site in Site::all("").await {
+    let rows = [("create_ticket", "verified", 1), ("refund", "uncertain", 1), ("order", "unverified", 2)];
+    // A repeat waits only for its timeout, so a dead process must be found out sooner than a short one.
+    for site in Site::all("[servers.desk.tools.create_ticket]\ntimeout = '5s'").await {
         let first = site.proxy().await;
         for (tool, ..) in rows {
             site.desk.once(tool, Script::hang().after_commit());
