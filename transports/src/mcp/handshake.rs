@@ -1,9 +1,10 @@
 //! Finds out which era a server speaks, with requests that change nothing.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use http::HeaderValue;
 use surecall_health_core::{Attempt, Code, Evidence, Fault, Json, Message, Object, RpcError, Token};
+use tokio::time::timeout;
 
 use super::{
     Client, Connect, Ear, Head, Link, Request, Scope,
@@ -16,6 +17,13 @@ const DISCOVERY_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The server's introduction, and the head of all that follows.
 type Agreed = (Object, Head);
+
+/// What came of leading with `server/discover`.
+enum Lead {
+    Settled(Result<Agreed, Attempt>),
+    /// The link is spoilt, and a new one should begin in this era.
+    StartOver(Era),
+}
 
 struct Handshake<'a> {
     scope: &'a Scope,
@@ -30,7 +38,7 @@ impl<C: Connect> Client<C> {
         lead: Era,
         token: Option<Token>,
     ) -> Result<Session<C::Link>, Attempt> {
-        let negotiated = tokio::time::timeout(C::HANDSHAKE_LIMIT, self.negotiate(hello, lead, token)).await;
+        let negotiated = timeout(C::HANDSHAKE_LIMIT, self.negotiate(hello, lead, token)).await;
         negotiated.unwrap_or_else(|_| {
             let cause =
                 format!("the server did not finish its handshake in {} s", C::HANDSHAKE_LIMIT.as_secs());
@@ -50,15 +58,15 @@ impl<C: Connect> Client<C> {
         let mut link = connect().await?;
         let agreed = match lead {
             Era::Legacy => handshake.legacy_first(&link).await,
-            Era::Modern => match tokio::time::timeout(DISCOVERY_PATIENCE, handshake.discover(&link)).await {
-                Ok(Ok(agreed)) => Ok(agreed),
-                Ok(Err(failure)) if is_refusal(&failure) => handshake.legacy_first(&link).await,
-                Ok(Err(failure)) if stops_any_request(&failure) => Err(failure),
-                // The question may have killed or wedged a legacy server, so start over.
-                _ => {
+            Era::Modern => match handshake.modern_first(&link).await {
+                Lead::Settled(outcome) => outcome,
+                Lead::StartOver(era) => {
                     drop(link);
                     link = connect().await?;
-                    handshake.legacy_first(&link).await
+                    match era {
+                        Era::Legacy => handshake.legacy_first(&link).await,
+                        Era::Modern => handshake.discover(&link).await,
+                    }
                 }
             },
         };
@@ -70,13 +78,34 @@ impl<C: Connect> Client<C> {
 }
 
 impl Handshake<'_> {
+    async fn modern_first(&self, link: &impl Link) -> Lead {
+        let mut discovery = pin!(self.discover(link));
+        match timeout(DISCOVERY_PATIENCE, &mut discovery).await {
+            Ok(Ok(modern)) => return Lead::Settled(Ok(modern)),
+            Ok(Err(failure)) if is_refusal(&failure) => return Lead::Settled(self.legacy_first(link).await),
+            Ok(Err(failure)) if stops_any_request(&failure) => return Lead::Settled(Err(failure)),
+            // The question may have killed a legacy server.
+            Ok(Err(_)) => return Lead::StartOver(Era::Legacy),
+            Err(_) => {}
+        }
+        // The server ignores the question, or is still starting. One that answers the next has seen both.
+        let greeting = timeout(5 * DISCOVERY_PATIENCE, self.initialize(link)).await;
+        match (timeout(DISCOVERY_PATIENCE / 4, discovery).await, greeting) {
+            (Ok(Ok(modern)), Ok(Err(failure))) if is_refusal(&failure) => Lead::Settled(Ok(modern)),
+            // It speaks both eras, and may now hold this link to the older.
+            (Ok(Ok(_)), _) => Lead::StartOver(Era::Modern),
+            (_, Ok(Ok(legacy))) => Lead::Settled(Ok(legacy)),
+            _ => Lead::StartOver(Era::Legacy),
+        }
+    }
+
     async fn legacy_first(&self, link: &impl Link) -> Result<Agreed, Attempt> {
         let first = match self.initialize(link).await {
             Err(failure) if is_refusal(&failure) && !link.ended().is_cancelled() => failure,
             outcome => return outcome,
         };
         let wants_modern = asks_for_modern(&first);
-        match tokio::time::timeout(5 * DISCOVERY_PATIENCE, self.discover(link)).await {
+        match timeout(5 * DISCOVERY_PATIENCE, self.discover(link)).await {
             Ok(Ok(agreed)) => Ok(agreed),
             Ok(Err(second)) if wants_modern || stops_any_request(&second) => Err(second),
             _ => Err(first),

@@ -145,6 +145,16 @@ async fn calls_do_not_queue_up_behind_the_restarts_of_a_child_that_cannot_start(
 }
 
 #[tokio::test]
+async fn server_of_both_eras_that_is_slow_to_start_is_still_spoken_to_in_the_callers() {
+    let desk = MockServer::help_desk();
+    let introduction = json!({"supportedVersions": [MODERN], "capabilities": {}, "instructions": "modern"});
+    desk.always("server/discover", Script::result(introduction));
+    let transport = launched(&desk, "sleep 2.5").await;
+    let found = transport.send(modern(request("server/discover", json!({})))).await.result();
+    assert_eq!(found["instructions"], "modern");
+}
+
+#[tokio::test]
 async fn whole_group_ends_on_close_and_on_drop_even_if_it_ignores_the_request() {
     for closes in [true, false] {
         let (desk, dir) = (MockServer::help_desk(), tempdir().unwrap());
