@@ -76,7 +76,7 @@ export async function site(test, settings = "") {
     [[approvals]]
     tools = ["delete_customer"]
     deadline = "2h"
-    show = { target = "/customer", data_class = "personal data", reversibility = "cannot be undone" }
+    show = { target = "/customer", data_class.text = "personal data", reversibility.text = "cannot be undone" }
     [[approvals]]
     tools = ["refund"]
     deadline = "30m"
@@ -97,7 +97,9 @@ export async function site(test, settings = "") {
     async serve(port = 0) {
       const child = start("console", "--listen", `127.0.0.1:${port}`);
       test.after(() => child.kill());
-      const [line] = await once(createInterface(child.stdout), "line");
+      const lines = createInterface(child.stdout);
+      const [line] = await Promise.race([once(lines, "line"), once(lines, "close")]);
+      assert.ok(line, "the console did not start");
       return JSON.parse(line);
     },
   };
