@@ -75,7 +75,7 @@ pub struct Incident {
     pub agents: BTreeSet<Arc<str>>,
     /// The tools that met it: the first 100.
     pub tools: BTreeSet<Arc<str>>,
-    /// The writes that it left with an unknown effect: up to 100.
+    /// The writes that it left in doubt: up to 100.
     pub operations: BTreeSet<Arc<str>>,
     /// When the first call met it.
     pub opened_at: Timestamp,

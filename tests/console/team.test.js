@@ -51,7 +51,7 @@ async function team(/** @type {import("node:test").TestContext} */ t) {
     operators = ["oncall"]`);
   await desk.serve(port);
   const open = await browser(t);
-  const signIn = async (/** @type {string} */ name, /** @type {string} */ path, change = (/** @type {URL} */ _) => {}) => {
+  const signIn = async (/** @type {string} */ name, /** @type {string} */ path, change = (/** @type {URL} */ _url) => {}) => {
     const page = await open();
     const atProvider = new URL((await page.request.get(url + path, { maxRedirects: 0 })).headers().location);
     change(atProvider);

@@ -227,6 +227,23 @@ impl Facts {
     }
 }
 
+/// Words in which backticks mark commands. One that has a page here becomes a link to that.
+#[derive(Default, Template)]
+#[template(source = "{% for part in self.0 %}{{ part|safe }}{% endfor %}", ext = "html")]
+pub(super) struct Prose(Vec<Cell>);
+
+impl Prose {
+    pub(super) fn of(words: String) -> Self {
+        let part = |(index, part): (usize, &str)| match part {
+            _ if index % 2 == 0 => Cell::plain(part),
+            "surecall approvals list" => Cell::plain("the review queue").linked("/approvals".into()),
+            "surecall operations" => Cell::plain("the In doubt page").linked("/operations".into()),
+            _ => Cell::code(part),
+        };
+        Self(words.split('`').enumerate().map(part).collect())
+    }
+}
+
 /// The five layers, each with its state.
 #[derive(Template)]
 #[template(path = "ladder.html")]

@@ -88,7 +88,7 @@ impl Incident {
         self.retries += u64::from(retried);
         list(&mut self.agents, &event.origin.agent);
         list(&mut self.tools, &event.origin.tool);
-        if let Some(operation) = event.operation.as_ref().filter(|_| outcome.effect == Effect::Unknown) {
+        if let Some(operation) = event.operation.as_ref().filter(|_| outcome.status == Status::Uncertain) {
             list(&mut self.operations, operation);
         }
 
@@ -134,7 +134,10 @@ impl Incident {
         let Some(layer) = self.cause.layer else { return self.weigh_wait(event) };
         let (outcome, tool) = (&event.outcome, &event.origin.tool);
         let own_write = self.has_operation(event);
-        if own_write && outcome.effect != Effect::Unknown && outcome.stage != Stage::Retried {
+        if own_write
+            && !matches!(outcome.status, Status::Uncertain | Status::Waiting)
+            && outcome.stage != Stage::Retried
+        {
             self.operations.retain(|it| Some(it) != event.operation.as_ref());
             self.settled += 1;
         }

@@ -65,7 +65,7 @@ impl Card {
             risk: (!risk.is_empty()).then(|| Facts::of_lines(risk)),
             context: Facts::of(context.into_iter().map(|it| (it.label, Cell::plain(it.value))).chain(more)),
             preview: one_line(asked.arguments.raw()),
-            has_changed: request.changes.is_some(),
+            has_changed: changes(request).is_some(),
         }
     }
 }

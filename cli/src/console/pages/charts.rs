@@ -87,14 +87,14 @@ pub(in crate::console) async fn page(person: Person, Query(options): Query<Optio
         chosen: range.key,
         totals: Facts::of([
             ("calls", Cell::plain(total.calls())),
-            ("envelope rate", Cell::plain(percent(total.envelope_rate()))),
-            ("verified rate", Cell::plain(percent(total.verified_rate()))),
+            ("envelope rate", share(total.envelope_rate())),
+            ("verified rate", share(total.verified_rate())),
             ("repeats held", Cell::plain(total.repeats)),
             (
                 "time to decide",
                 Cell::maybe(stats.latency.map(|it| span(Duration::from_millis(it.median_ms)))),
             ),
-            ("denied", Cell::plain(percent(stats.denial_rate))),
+            ("denied", share(stats.denial_rate)),
         ]),
         charts: of_calls(&names, &tallies).into_iter().chain(of_approvals(&names, &decisions)).collect(),
         tools: Table::of(
@@ -125,7 +125,7 @@ fn of_calls(periods: &[String], tallies: &[Tally]) -> [Chart; 2] {
         Chart::new(
             "Envelope against verified",
             about,
-            Plot::Lines(1.0, |rate| percent(Some(rate))),
+            Plot::Lines(1.0, |rate| percent(Some(rate)).replace(".0%", "%")),
             periods,
             &rates,
         ),
@@ -159,15 +159,19 @@ fn of_approvals(periods: &[String], decisions: &[Vec<&Decided>]) -> [Chart; 2] {
     ]
 }
 
+fn share(rate: Option<f64>) -> Cell {
+    Cell::maybe(rate.map(|_| percent(rate)))
+}
+
 fn row((server, tool, tally): (&str, &str, &Tally)) -> [Cell; 9] {
     let latency =
         |percent| Cell::maybe(tally.latency.percentile(percent).map(Duration::from_micros).map(span));
     [
         Cell::plain(format!("{server}/{tool}")),
         Cell::plain(tally.calls()),
-        Cell::plain(percent(tally.envelope_rate())),
-        Cell::plain(percent(tally.verified_rate())),
-        Cell::plain(percent(tally.unverified_share())),
+        share(tally.envelope_rate()),
+        share(tally.verified_rate()),
+        share(tally.unverified_share()),
         Cell::plain(tally.failed),
         Cell::plain(tally.uncertain),
         latency(50),

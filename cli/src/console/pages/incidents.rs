@@ -13,7 +13,7 @@ use surecall::{
 use super::given;
 use crate::console::{
     door::{Person, Posted},
-    view::{Cell, Facts, LISTED, Ladder, Page, Problem, Table, sentence, span},
+    view::{Cell, Facts, LISTED, Ladder, Page, Problem, Prose, Table, sentence, span},
 };
 
 const CLEARED: usize = 20;
@@ -26,11 +26,11 @@ struct Card {
     subject: String,
     code: Cell,
     state: Cell,
-    detail: String,
+    detail: Prose,
     ladder: Option<Ladder>,
     row: Facts,
     /// Who must do what, unless it is over.
-    action: Option<String>,
+    action: Option<Prose>,
 }
 
 impl Card {
@@ -41,7 +41,7 @@ impl Card {
             subject: it.subject(),
             code: Cell::code(it.cause.code),
             state: Cell::badge(it.state),
-            detail: it.detail.as_ref().map(sentence).unwrap_or_default(),
+            detail: it.detail.as_ref().map(sentence).map(Prose::of).unwrap_or_default(),
             ladder: it.cause.layer.map(|_| Ladder(it.layers)),
             row: Facts::of([
                 ("agent", names(&it.agents)),
@@ -53,7 +53,7 @@ impl Card {
                 ("verification", Cell::plain(it.verification)),
             ]),
             action: (it.state != State::Cleared)
-                .then(|| format!("The {authority} must {}.", it.action().replace('`', ""))),
+                .then(|| Prose::of(format!("The {authority} must {}.", it.action()))),
         }
     }
 }

@@ -47,7 +47,12 @@ impl Card {
             subject: text(format_args!("{}/{}", intent.server, intent.tool)),
             cause: verdict.and_then(|it| it.cause.as_ref()).map(sentence).unwrap_or_default(),
             ladder: verdict.map(|it| Ladder(it.layers)),
-            shown: shown.map(|it| Facts::of(it.iter().map(|(at, value)| (at, Cell::plain(value.raw()))))),
+            shown: shown.map(|it| {
+                Facts::of(
+                    it.iter()
+                        .map(|(at, value)| (at.trim_start_matches('/').to_owned(), Cell::plain(value.raw()))),
+                )
+            }),
             facts: Facts::of([
                 ("agent", Cell::plain(&intent.agent)),
                 ("sent", Cell::time(operation.started_at)),
