@@ -130,7 +130,7 @@ impl<S: Inner> Service<Call> for Retry<S> {
     fn call(&mut self, call: Call) -> Retrying<S> {
         self.spare.settings.budget.0.deposit();
         let (spare, started) = (self.spare.clone(), Instant::now());
-        Retrying { first: self.inner.call(call.clone()), rest: None, call, spare, started }
+        Retrying { first: Some(self.inner.call(call.clone())), rest: None, call, spare, started }
     }
 }
 
@@ -138,7 +138,7 @@ pin_project_lite::pin_project! {
     /// The future of [`Retry`]. It allocates only when the first attempt fails.
     pub struct Retrying<S: Inner> {
         #[pin]
-        first: S::Future,
+        first: Option<S::Future>,
         rest: Option<BoxFuture<'static, Reply>>,
         call: Call,
         spare: Arc<Spare<RetryLayer, S>>,
@@ -150,19 +150,18 @@ impl<S: Inner> Future for Retrying<S> {
     type Output = Result<Reply, S::Error>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
-        let rest = match this.rest {
-            Some(rest) => rest,
-            None => {
-                let reply = match ready!(this.first.poll(cx)) {
-                    Ok(reply) if reply.verdict.is_success() => return Poll::Ready(Ok(reply)),
-                    other => other.unwrap_or_else(|error| unanswered(error.into(), this.call.class())),
-                };
-                let (settings, inner) = (this.spare.settings.clone(), this.spare.service());
-                this.rest.insert(Box::pin(settings.retry(inner, this.call.clone(), reply, *this.started)))
-            }
-        };
-        rest.as_mut().poll(cx).map(Ok)
+        let mut this = self.project();
+        if let Some(first) = this.first.as_mut().as_pin_mut() {
+            let reply = match ready!(first.poll(cx)) {
+                Ok(reply) if reply.verdict.is_success() => return Poll::Ready(Ok(reply)),
+                other => other.unwrap_or_else(|error| unanswered(error.into(), this.call.class())),
+            };
+            // It may hold a permit that the next attempt needs.
+            this.first.set(None);
+            let (settings, inner) = (this.spare.settings.clone(), this.spare.service());
+            *this.rest = Some(Box::pin(settings.retry(inner, this.call.clone(), reply, *this.started)));
+        }
+        this.rest.as_mut().expect("it follows the first attempt").as_mut().poll(cx).map(Ok)
     }
 }
 
