@@ -15,7 +15,7 @@ use std::{
 
 use surecall::{
     Ledger,
-    config::{Config, listen::is_loopback},
+    config::Config, health::is_loopback,
 };
 use tokio::net::TcpListener;
 use url::Url;
@@ -79,7 +79,7 @@ async fn serve(
     format: Format,
 ) -> Result<(), Failure> {
     let settings = config.console()?;
-    let local_url = settings.url.as_ref().filter(|url| url.host().is_some_and(|host| is_loopback(&host)));
+    let local_url = settings.url.as_ref().filter(|url| url.host().is_some_and(is_loopback));
     let usual = (Ipv4Addr::LOCALHOST, local_url.and_then(Url::port).unwrap_or(USUAL_PORT)).into();
     let address = listen.or(settings.listen).unwrap_or(usual);
     if settings.oidc.is_none() && !address.ip().is_loopback() {

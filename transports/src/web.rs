@@ -16,7 +16,7 @@ use hyper_util::client::legacy;
 use percent_encoding::percent_decode_str;
 
 use surecall_health_core::{Attempt, Code, Fault, Signals, Token, text::one_line};
-use url::{Host, Url};
+use url::Url;
 
 #[cfg(feature = "rmcp")]
 pub(crate) use self::status::retry_after;
@@ -81,11 +81,7 @@ impl Origin {
         }
         let login = (!url.username().is_empty() || url.password().is_some())
             .then(|| format!("{}:{}", url.username(), url.password().unwrap_or_default()));
-        let is_loopback = match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        };
+        let is_loopback = url.host().is_some_and(surecall_health_core::is_loopback);
         let agent = HeaderValue::from_static(concat!("surecall/", env!("CARGO_PKG_VERSION")));
         // A request that names no encoding accepts them all.
         let plain = HeaderValue::from_static("identity");

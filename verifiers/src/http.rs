@@ -1,6 +1,6 @@
 //! Verifying a record over HTTP.
 
-use std::{net::IpAddr, sync::LazyLock, time::Duration};
+use std::{sync::LazyLock, time::Duration};
 
 use futures_util::future::BoxFuture;
 use reqwest::{
@@ -76,8 +76,7 @@ impl Http {
     }
 
     fn is_loopback(&self) -> bool {
-        let host = self.url.origin().host_str().unwrap_or_default().trim_matches(['[', ']']);
-        host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.to_canonical().is_loopback())
+        self.url.origin().host().is_some_and(surecall_health_core::is_loopback)
     }
 
     pub(crate) async fn fetch(&self, scope: &Object) -> Result<(StatusCode, Json), Doubt> {

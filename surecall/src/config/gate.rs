@@ -138,10 +138,7 @@ pub(super) fn check(config: &Config) -> Result<(), Error> {
 }
 
 pub(super) fn apply(config: &Config, server: &str, mut builder: Builder) -> Result<Builder, Error> {
-    if let Some(url) = config.table.get("console").and_then(|console| console.get("url")?.as_str()) {
-        builder = builder
-            .console_url(url.parse().map_err(|error| Error::Config(format!("`console.url`: {error}")))?);
-    }
+    builder = super::server::set(builder, config.file.console.url.clone(), Builder::console_url);
     builder = config
         .groups()
         .0

@@ -7,7 +7,7 @@ use std::{
 };
 
 use serde::Deserialize;
-use url::{Host, Url};
+use url::Url;
 
 use super::{
     Config,
@@ -204,17 +204,8 @@ impl Jwt {
     pub fn is_safe_source(url: &str) -> bool {
         Url::parse(url).is_ok_and(|url| {
             url.scheme() == "https"
-                || (url.scheme() == "http" && url.host().is_some_and(|it| is_loopback(&it)))
+                || (url.scheme() == "http" && url.host().is_some_and(surecall_health_core::is_loopback))
         })
-    }
-}
-
-/// Whether `host` names this machine and no other.
-pub fn is_loopback(host: &Host<impl AsRef<str>>) -> bool {
-    match host {
-        Host::Domain(name) => name.as_ref() == "localhost",
-        Host::Ipv4(address) => address.is_loopback(),
-        Host::Ipv6(address) => address.is_loopback(),
     }
 }
 

@@ -29,6 +29,7 @@ pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
         // The line itself is not quoted: it may hold a secret.
         let problem =
             misspelling(error.message()).unwrap_or_else(|| error.message().trim().replace('\n', "; "));
+        let problem = problem.replace("expected a sequence", "expected a list, as in [\"one\", \"two\"]");
         let rest_of_line = after.split('\n').next().unwrap_or_default();
         let start_of_line = before.rsplit('\n').next().unwrap_or_default();
         Error::config(format!(

@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use http::{HeaderMap, StatusCode, header, uri::Authority};
-use surecall::config::listen::{Listen, TokenHash, Tools, is_loopback};
+use surecall::{config::listen::{Listen, TokenHash, Tools}, health::is_loopback};
 use url::{Host, Url};
 
 use super::{headers, jwt::Issuer, response::Refusal};
@@ -60,7 +60,7 @@ impl Policy {
         let is_open = !self.listen().authenticates();
         let is_local = |host: &str| {
             let host = host.parse::<Authority>().ok().and_then(|it| Host::parse(it.host()).ok());
-            host.is_some_and(|host| is_loopback(&host))
+            host.is_some_and(is_loopback)
         };
         if is_open && !headers::text(headers, &header::HOST).is_some_and(is_local) {
             let cause = "without authentication, the Host must be localhost or a loopback address";
@@ -68,7 +68,7 @@ impl Policy {
         }
         let is_welcome = |origin: &str| {
             self.listen().origins.iter().any(|listed| listed == origin)
-                || Url::parse(origin).is_ok_and(|url| url.host().is_some_and(|host| is_loopback(&host)))
+                || Url::parse(origin).is_ok_and(|url| url.host().is_some_and(is_loopback))
         };
         match headers.get(header::ORIGIN) {
             Some(origin) if !origin.to_str().is_ok_and(is_welcome) => {
