@@ -1,7 +1,7 @@
 //! A rig agent whose model repeats a write that timed out. The ticket is created once.
 //!
 //! ```text
-//! cargo run -p surecall-examples --features rig-agent --example rig_agent
+//! cargo run -p surecall-examples --example rig_agent
 //! ```
 
 use std::{error::Error, time::Duration};

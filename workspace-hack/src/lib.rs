@@ -1,1 +1,0 @@
-//! Pins the features of shared dependencies while the crates are being laid out.
