@@ -13,10 +13,7 @@ use std::{
     sync::Arc,
 };
 
-use surecall::{
-    Ledger,
-    config::Config, health::is_loopback,
-};
+use surecall::{Ledger, config::Config, health::is_loopback};
 use tokio::net::TcpListener;
 use url::Url;
 

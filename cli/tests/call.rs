@@ -66,7 +66,11 @@ async fn bad_input_names_its_cause() {
         (&["call", "echo", "[1]", "--url", &url], 2, "not a JSON object"),
         (&["call", "echo", "@missing.json", "--url", &url], 2, "cannot read missing.json"),
         (&["call", "echo", "--url", "desk.example/mcp"], 2, "http"),
-        (&["call", "echo", "--config", "typo.toml"], 2, "typo.toml: line 2: unknown key `urll`; did you mean `url`?"),
+        (
+            &["call", "echo", "--config", "typo.toml"],
+            2,
+            "typo.toml: line 2: unknown key `urll`; did you mean `url`?",
+        ),
         (&["call", "echo"], 2, "--url"),
     ];
     for (words, code, message) in rows {
@@ -81,7 +85,9 @@ async fn doubt_outlives_the_process_and_a_heard_success_does_not() {
     let (shell, server) = (Shell::new(), MockServer::help_desk());
     let url = server.listen().await;
     let call = async |order: &str| {
-        let ran = shell.run(&["call", "refund", &format!(r#"{{"order": {order}}}"#), "--json", "--url", &url]).await;
+        let ran = shell
+            .run(&["call", "refund", &format!(r#"{{"order": {order}}}"#), "--json", "--url", &url])
+            .await;
         serde_json::from_str::<Value>(&ran.out).unwrap()
     };
     server.once("refund", Script::reset().after_commit());
@@ -114,7 +120,8 @@ async fn every_command_shows_an_example_and_completes() {
         let help = shell.run(&words).await.out;
         assert!(help.contains("Example"), "{words:?} has no example");
         assert!(command.iter().all(|word| completions.contains(word)), "{words:?} is not completed");
-        let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+        let listed =
+            help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
         let names = listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help");
         commands.extend(names.map(|name| [command.clone(), vec![name.to_owned()]].concat()));
     }

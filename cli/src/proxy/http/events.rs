@@ -47,7 +47,9 @@ pub(super) enum HangUp {
 
 /// The streams of one session that can be resumed, by number.
 #[derive(Default)]
-pub(super) struct Resumable(Mutex<(u64, BTreeMap<u64, Arc<Mutex<Feed>>>)>);
+pub(super) struct Resumable(Mutex<(u64, Feeds)>);
+
+type Feeds = BTreeMap<u64, Arc<Mutex<Feed>>>;
 
 struct Feed {
     drain: Drain,

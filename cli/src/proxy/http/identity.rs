@@ -4,7 +4,10 @@ use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use http::{HeaderMap, StatusCode, header, uri::Authority};
-use surecall::{config::listen::{Listen, TokenHash, Tools}, health::is_loopback};
+use surecall::{
+    config::listen::{Listen, TokenHash, Tools},
+    health::is_loopback,
+};
 use url::{Host, Url};
 
 use super::{headers, jwt::Issuer, response::Refusal};
