@@ -5,6 +5,7 @@
 
 mod access;
 mod consent;
+mod crossing;
 mod dialect;
 mod exchange;
 mod greeting;

@@ -156,17 +156,31 @@ impl<T> fmt::Debug for Late<T> {
 ///
 /// Until then an identical write is taken for an accident, and gets this success instead of running.
 #[derive(Clone)]
-pub struct Receipt(Arc<dyn Fn() + Send + Sync>);
+pub struct Receipt(Arc<dyn Fn(bool) + Send + Sync>);
 
 impl Receipt {
     /// A receipt that calls `heard`.
     pub fn new(heard: impl Fn() + Send + Sync + 'static) -> Self {
-        Self(Arc::new(heard))
+        Self::retractable(move |signed| {
+            if signed {
+                heard();
+            }
+        })
+    }
+
+    /// A receipt that calls `set_heard` with `true` when it is signed, and `false` when it is retracted.
+    pub fn retractable(set_heard: impl Fn(bool) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(set_heard))
     }
 
     /// The caller has the success now. Call this after handing it over, and before taking its next call.
     pub fn heard(self) {
-        (self.0)();
+        (self.0)(true);
+    }
+
+    /// The caller had given up before the success reached it, whether or not a clone was signed.
+    pub fn retract(self) {
+        (self.0)(false);
     }
 }
 

@@ -97,7 +97,13 @@ impl Ledger {
     /// Notes that a caller was told of an operation's success, so that the next one like it is new.
     pub fn heard(&self, id: &str) {
         let id = id.to_owned();
-        self.submit(job::debt(move |tx| table::mark_heard(tx, &id)));
+        self.submit(job::debt(move |tx| table::mark_heard(tx, &id, true)));
+    }
+
+    /// Takes [`heard`](Self::heard) back.
+    pub fn unheard(&self, id: &str) {
+        let id = id.to_owned();
+        self.submit(job::debt(move |tx| table::mark_heard(tx, &id, false)));
     }
 
     /// Takes a person's word on whether an operation happened.

@@ -74,6 +74,9 @@ impl Exchange {
                 *result = narrowed;
             }
         }
+        if let Some(receipt) = &receipt {
+            session.crossing.answered(&self.id, receipt);
+        }
         Parcel::answer(self.id, answer).with_receipt(receipt, self.asked)
     }
 

@@ -13,6 +13,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
     access::Access,
+    crossing::Crossing,
     dialect::{self, CANCELLED},
     exchange::Exchange,
     greeting::Greeting,
@@ -33,6 +34,7 @@ const BATCH: usize = 1024;
 pub(super) struct Session {
     pub(super) access: Access,
     pub(super) home: Home,
+    pub(super) crossing: Crossing,
     pub(super) greeting: Greeting,
     pub(super) listener: Listener,
     pub(super) questions: Questions,
@@ -102,6 +104,7 @@ impl Session {
         Arc::new(Self {
             access,
             home,
+            crossing: Crossing::default(),
             greeting,
             listener,
             questions,
@@ -185,7 +188,9 @@ impl Session {
     fn notify(self: &Arc<Self>, method: String, params: Object) {
         match method.as_str() {
             CANCELLED => {
-                self.cancel(|Request { id, .. }| params.get("requestId").is_some_and(|it| it.same_value(id)))
+                let Some(meant) = params.get("requestId") else { return };
+                self.cancel(|Request { id, .. }| meant.same_value(id));
+                self.crossing.cancelled(meant);
             }
             "notifications/initialized" => self.listener.start(self),
             "tools/call" => {

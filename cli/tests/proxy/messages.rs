@@ -158,6 +158,18 @@ async fn a_cancellation_reaches_the_server_under_its_id_and_the_write_is_remembe
 }
 
 #[tokio::test]
+async fn a_cancellation_that_crosses_the_answer_leaves_the_success_unheard() {
+    let site = Site::new("").await;
+    let client = site.connect().await;
+    let first = client.call("create_ticket", ticket()).await;
+    client.notify("notifications/cancelled", json!({"requestId": first.json["id"]})).await;
+    for effects in [1, 2] {
+        assert!(!client.call("create_ticket", ticket()).await.is_error());
+        assert_eq!(site.desk.effects("create_ticket"), effects);
+    }
+}
+
+#[tokio::test]
 async fn a_subscription_speaks_under_the_clients_id() {
     let site = Site::new("").await;
     let client = Client::spawn(&mut site.proxy());

@@ -55,8 +55,8 @@ pub(super) fn save(tx: &mut Tx<'_>, operation: &Operation) -> Result<()> {
     tx.execute(sql, &[&intent.id, &intent.identity, &is_open, &idle_from, heard, &body]).map(drop)
 }
 
-pub(super) fn mark_heard(tx: &mut Tx<'_>, id: &str) -> Result<()> {
-    tx.execute("UPDATE operations SET heard = 1 WHERE id = ?1", &[&id]).map(drop)
+pub(super) fn mark_heard(tx: &mut Tx<'_>, id: &str, heard: bool) -> Result<()> {
+    tx.execute("UPDATE operations SET heard = ?2 WHERE id = ?1", &[&id, &heard]).map(drop)
 }
 
 /// Deletes up to `batch` operations that have held nothing since `before`.

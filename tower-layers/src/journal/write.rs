@@ -231,9 +231,12 @@ impl Journal {
 
     fn receipt(&self, verdict: &Verdict, named: bool, signals: Signals) -> Option<Receipt> {
         let (journal, id) = (self.clone(), verdict.operation.clone().filter(|_| verdict.is_success())?);
-        Some(Receipt::new(move || {
+        Some(Receipt::retractable(move |heard| {
+            if !heard {
+                signals.cancel();
+                journal.ledger().unheard(&id);
             // A name is answered from the journal for good, and a caller that cancelled ignores the answer.
-            if !named && !signals.is_cancelled() {
+            } else if !named && !signals.is_cancelled() {
                 journal.ledger().heard(&id);
                 journal.0.kept.forget(&id);
             }
