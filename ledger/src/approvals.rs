@@ -71,7 +71,7 @@ CREATE TABLE destructive_tools (
 ";
 
 /// The tables that a copy of the state takes along.
-#[cfg_attr(not(any(feature = "postgres", feature = "simulation")), allow(dead_code, reason = "for copies"))]
+#[cfg(any(feature = "postgres", feature = "simulation"))]
 pub(crate) const TABLES: &[&str] = &["approvals", "approval_audit", "destructive_tools"];
 
 /// The reviewers' side of a [`Ledger`].

@@ -91,7 +91,7 @@ pub(crate) const SCHEMA: &str = "
 ";
 
 /// The tables that a copy of the state takes along.
-#[cfg_attr(not(any(feature = "postgres", feature = "simulation")), allow(dead_code, reason = "for copies"))]
+#[cfg(any(feature = "postgres", feature = "simulation"))]
 pub(crate) const TABLES: &[&str] =
     &["event_batches", "event_rollups", "event_horizon", "incidents", "notices"];
 
