@@ -29,11 +29,11 @@ impl Connector {
 
 /// A server's address and surroundings, before they are checked.
 pub(crate) struct Endpoint {
-    target: Target,
-    headers: Vec<(String, String)>,
-    env: Vec<(OsString, OsString)>,
+    pub(crate) target: Target,
+    pub(crate) headers: Vec<(String, String)>,
+    pub(crate) env: Vec<(OsString, OsString)>,
     withheld: Vec<OsString>,
-    dir: Option<PathBuf>,
+    pub(crate) dir: Option<PathBuf>,
     forwards_stderr: bool,
 }
 
@@ -142,7 +142,7 @@ impl Endpoint {
         self.headers.iter().filter_map(header).collect()
     }
 
-    /// What tells this server from any other. Repeats and grants are bound to it.
+    /// What tells this server from any other. Repeats are bound to it.
     pub(crate) fn address(&self) -> String {
         match &self.target {
             Target::Http(url) => url.clone(),
