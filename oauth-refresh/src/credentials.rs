@@ -4,7 +4,6 @@ use std::{fmt, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 use surecall_health_core::{Code, Token};
-
 use url::Url;
 
 use crate::{CredentialStore, Denial, Error, OAuth, denial::Remedy, keeper::Keeper, reach::require_secure};
@@ -48,8 +47,8 @@ impl Lease {
         Self { renewed_at, ..self }
     }
 
-    fn is_fresh(&self) -> bool {
-        self.renewed_at.is_some_and(|at| Timestamp::now().duration_since(at) <= FRESH_FOR)
+    fn is_fresh(&self, keeper: &Keeper) -> bool {
+        self.renewed_at.is_some_and(|at| keeper.settings.now().duration_since(at).abs() <= FRESH_FOR)
     }
 
     /// The token. There is none before a sign-in, which the server may never ask for.
@@ -94,7 +93,7 @@ impl Credentials {
     /// this future is dropped. A token that was itself just refreshed is not replaced.
     pub async fn renew(&self, rejected: &Lease) -> Result<Lease, Denial> {
         match &self.0 {
-            Source::OAuth(keeper) if !rejected.is_fresh() => keeper.renew(rejected.grant).await,
+            Source::OAuth(keeper) if !rejected.is_fresh(keeper) => keeper.renew(rejected.grant).await,
             _ => Err(self.give_up(rejected).await),
         }
     }
@@ -105,7 +104,7 @@ impl Credentials {
             return Remedy::ReplaceToken.for_token(Code::InvalidToken, "the server rejects the token");
         };
         let problem = "the server rejects even a new token";
-        if rejected.is_fresh() {
+        if rejected.is_fresh(keeper) {
             keeper.distrust(rejected.grant, problem).await;
         }
         keeper.unless_signing_in(keeper.remedy.for_token(Code::InvalidToken, problem)).await

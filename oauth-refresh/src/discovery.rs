@@ -1,13 +1,14 @@
 //! From a server's URL to its authorization server (RFC 9728, RFC 8414 and OpenID Connect Discovery).
 
-use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use http::{HeaderValue, StatusCode, header};
 use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::json;
 use surecall_health_core::{Challenge, text::one_line};
 use url::Url;
 
 use crate::{
     Error, OAuth,
-    network::{JSON, Network, host},
+    network::{Network, Want, host, post_json},
     reach::Reach,
 };
 
@@ -119,9 +120,8 @@ impl Discovered {
 /// The challenge that the server gives a stranger, which is empty if it gives none.
 async fn provoke(network: &Network, server: &Url, reach: Reach) -> Result<Challenge, Error> {
     let accept = HeaderValue::from_static("application/json, text/event-stream");
-    let headers = HeaderMap::from_iter([(header::CONTENT_TYPE, JSON), (header::ACCEPT, accept)]);
-    let body = br#"{"jsonrpc":"2.0","id":0,"method":"tools/list"}"#;
-    let response = network.send(Method::POST, server, headers, body.into(), reach).await?;
+    let request = post_json(&json!({"jsonrpc": "2.0", "id": 0, "method": "tools/list"}), accept);
+    let response = network.send(server, request, reach, Want::Head).await?;
     let challenges = response.headers().get_all(header::WWW_AUTHENTICATE).iter();
     Ok(Challenge::parse(&challenges.filter_map(|it| it.to_str().ok()).collect::<Vec<_>>().join(",")))
 }

@@ -22,7 +22,7 @@ pub enum Error {
         /// How long it asked to be left alone.
         retry_after: Option<Duration>,
         /// The error underneath.
-        source: Option<reqwest::Error>,
+        source: Option<Box<dyn std::error::Error + Send + Sync>>,
     },
     /// The authorization server said no.
     #[error(transparent)]
@@ -44,6 +44,13 @@ pub enum Error {
 impl Error {
     pub(crate) fn unavailable(problem: impl Into<String>) -> Self {
         Self::Unavailable { problem: problem.into(), retry_after: None, source: None }
+    }
+
+    /// Names the innermost cause too, such as a certificate that is not trusted.
+    pub(crate) fn caused(problem: String, error: impl std::error::Error + Send + Sync + 'static) -> Self {
+        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| (*cause).source());
+        let problem = format!("{problem} ({})", one_line(&causes.last().unwrap_or(&error).to_string()));
+        Self::Unavailable { problem, retry_after: None, source: Some(error.into()) }
     }
 
     pub(crate) fn settings(problem: impl Into<String>) -> Self {

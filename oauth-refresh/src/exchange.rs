@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use http::{Response, StatusCode, header};
+use http::{Response, header};
 use oauth2::{
     AsyncHttpClient, AuthType, AuthorizationCode, ClientId, EndpointNotSet, EndpointSet, HttpRequest,
     HttpResponse, PkceCodeVerifier, RefreshToken, RequestTokenError, TokenUrl,
@@ -16,7 +16,7 @@ use url::Url;
 use crate::{
     ClientAuth, Error, OAuth, Refusal,
     grant::{Grant, Issuer},
-    network::{Network, read},
+    network::{Network, Want, is_outage},
 };
 
 const JWT_BEARER: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
@@ -123,16 +123,15 @@ impl TokenEndpoint<'_> {
     fn proof(&self) -> Result<Parameters, Error> {
         let Some(key) = &self.settings.private_key else { return Ok(Vec::new()) };
         let audience = self.issuer.name.as_deref().unwrap_or(self.issuer.token_url.as_str());
-        let assertion = key.assertion(&self.issuer.client.id, audience)?;
+        let assertion = key.assertion(&self.issuer.client.id, audience, self.settings.now())?;
         Ok(vec![("client_assertion_type", JWT_BEARER.into()), ("client_assertion", assertion)])
     }
 
-    async fn send(&self, url: &Url, request: HttpRequest) -> Result<HttpResponse, Error> {
-        let (mut parts, body) = request.into_parts();
-        if let Some(secret) = parts.headers.get_mut(header::AUTHORIZATION) {
+    async fn send(&self, url: &Url, mut request: HttpRequest) -> Result<HttpResponse, Error> {
+        if let Some(secret) = request.headers_mut().get_mut(header::AUTHORIZATION) {
             secret.set_sensitive(true);
         }
-        read(self.network.send(parts.method, url, parts.headers, body, self.issuer.reach).await?).await
+        self.network.send(url, request, self.issuer.reach, Want::Body).await
     }
 }
 
@@ -161,11 +160,9 @@ pub(crate) fn accepted(response: &HttpResponse, endpoint: &str) -> Result<Value,
     let status = response.status();
     let text = String::from_utf8_lossy(response.body());
     let body: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();
-    let is_outage = status.is_server_error()
-        || matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
     let problem = match body["error"].as_str().filter(|code| !code.is_empty()) {
         Some(code) if PASSING.contains(&code) => format!("{endpoint} answered `{code}`"),
-        Some(code) if code == "invalid_grant" || !is_outage => {
+        Some(code) if code == "invalid_grant" || !is_outage(status) => {
             return Err(Refusal::new(code, body["error_description"].as_str()).into());
         }
         None if status.is_success() && body.is_object() => return Ok(body),

@@ -80,24 +80,24 @@ impl Grant {
     }
 
     pub(crate) fn paused(self, cause: String, settings: &OAuth) -> Self {
-        let pause = Pause { cause, until: Timestamp::now() + COOL_DOWN, settings: settings.fingerprint() };
+        let pause = Pause { cause, until: settings.now() + COOL_DOWN, settings: settings.fingerprint() };
         Self { pause: Some(pause), ..self }
     }
 
     pub(crate) fn pause(&self, settings: &OAuth) -> Option<&Pause> {
-        let now = Timestamp::now();
+        let now = settings.now();
         // A pause that ends too far ahead was made before the clock was set back.
         let lasts = |pause: &&Pause| now < pause.until && pause.until <= now + COOL_DOWN;
         self.pause.as_ref().filter(lasts).filter(|pause| pause.settings == settings.fingerprint())
     }
 
     /// Whether the access token is missing, or near its end.
-    pub(crate) fn is_due(&self) -> bool {
-        self.access.is_none() || self.renew_at.is_some_and(|at| at <= Timestamp::now())
+    pub(crate) fn is_due(&self, settings: &OAuth) -> bool {
+        self.access.is_none() || self.renew_at.is_some_and(|at| at <= settings.now())
     }
 
-    pub(crate) fn is_expired(&self) -> bool {
-        self.access.is_none() || self.expires_at.is_some_and(|at| at <= Timestamp::now())
+    pub(crate) fn is_expired(&self, settings: &OAuth) -> bool {
+        self.access.is_none() || self.expires_at.is_some_and(|at| at <= settings.now())
     }
 }
 

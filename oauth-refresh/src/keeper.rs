@@ -9,7 +9,6 @@ use std::{
 };
 
 use arc_swap::ArcSwapOption;
-use jiff::Timestamp;
 use surecall_health_core::{Code, Token};
 use tokio::{
     sync::Mutex,
@@ -97,7 +96,7 @@ impl Keeper {
         if !self.wants_renewal(&held.grant) {
             return Ok(held.lease());
         }
-        if !held.grant.is_expired() {
+        if !held.grant.is_expired(&self.settings) {
             let early = timeout(SHORT_WAIT, self.renew(held.grant.id)).await;
             return Ok(early.ok().and_then(Result::ok).unwrap_or_else(|| held.lease()));
         }
@@ -148,20 +147,20 @@ impl Keeper {
 
     /// Has calls read the store first, so that the very next one after a sign-in gains from it.
     pub(crate) fn expect_sign_in(&self) {
-        self.alert_until.store(Timestamp::now().as_second() + ALERT_SECONDS, Relaxed);
+        self.alert_until.store(self.settings.now().as_second() + ALERT_SECONDS, Relaxed);
     }
 
     fn is_alert(&self) -> bool {
         let until = self.alert_until.load(Relaxed);
-        until != 0 && Timestamp::now().as_second() < until
+        until != 0 && self.settings.now().as_second() < until
     }
 
     pub(crate) fn can_renew(&self, grant: &Grant) -> bool {
         grant.refresh.is_some() || self.settings.flow == Flow::ClientCredentials
     }
 
-    fn wants_renewal(&self, grant: &Grant) -> bool {
-        self.can_renew(grant) && grant.is_due()
+    pub(crate) fn wants_renewal(&self, grant: &Grant) -> bool {
+        self.can_renew(grant) && grant.is_due(&self.settings)
     }
 
     pub(crate) fn grant(&self) -> Grant {

@@ -1,35 +1,42 @@
 //! The HTTP requests of one sign-in or refresh, each checked before it connects.
 
-use std::{
-    collections::HashMap,
-    io,
-    net::{IpAddr, SocketAddr},
-    sync::Arc,
-    time::Duration,
-};
+mod addresses;
+mod client;
+#[cfg(test)]
+mod tests;
 
-use http::{HeaderMap, Method, Response, StatusCode, header};
-use parking_lot::Mutex;
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use surecall_health_core::text::one_line;
-use url::{Host, Origin, Url};
+use std::time::Duration;
 
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
+use tokio::time::timeout;
+use url::{Origin, Url};
+
+use self::addresses::Addresses;
 use crate::{
     Error, OAuth,
-    reach::{Reach, is_loopback, require_secure},
-    settings::HttpBuilder,
+    reach::{Reach, require_secure},
+    settings::HttpClient,
 };
 
+/// For a request with its look-ups, its redirects and its reply.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const LARGEST_BODY: usize = 1 << 20;
+pub(crate) const JSON: HeaderValue = HeaderValue::from_static("application/json");
+const USER_AGENT: HeaderValue = HeaderValue::from_static(concat!("surecall/", env!("CARGO_PKG_VERSION")));
 const MOST_REDIRECTS: usize = 4;
 
 pub(crate) struct Network {
     addresses: Addresses,
     server: Origin,
     server_headers: HeaderMap,
-    builder: Option<HttpBuilder>,
+    supplied: Option<HttpClient>,
+}
+
+/// How much of a reply is read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Want {
+    /// The body may be a stream with no end.
+    Head,
+    Body,
 }
 
 impl Network {
@@ -38,30 +45,8 @@ impl Network {
             addresses: Addresses::default(),
             server: server.origin(),
             server_headers: settings.server_headers.clone(),
-            builder: settings.http.clone(),
+            supplied: settings.http_client.clone(),
         }
-    }
-
-    /// Requests are few and go to several hosts, so each has a client of its own.
-    fn client(&self, url: &Url) -> Result<reqwest::Client, Error> {
-        let mut builder = (self.builder.as_ref().map_or_else(reqwest::Client::builder, |builder| builder()))
-            .user_agent(concat!("surecall/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none())
-            // A refresh token that is sent twice can end the whole grant.
-            .retry(reqwest::retry::never())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(REQUEST_TIMEOUT)
-            .dns_resolver(self.addresses.clone());
-        if is_loopback(url) {
-            // A proxy has another loopback, and would see the secrets in the clear.
-            builder = builder.no_proxy();
-        }
-        if url.scheme() == "http" {
-            builder = builder.tls_certs_only([]);
-        }
-        builder
-            .build()
-            .map_err(|error| failed("TLS cannot be set up; check the root certificates".into(), error))
     }
 
     /// How far in the metadata of this server may point. One that does not resolve counts as public.
@@ -84,115 +69,85 @@ impl Network {
     }
 
     pub(crate) async fn get(&self, url: &Url, reach: Reach) -> Result<Response<Vec<u8>>, Error> {
-        let headers = HeaderMap::from_iter([(header::ACCEPT, JSON)]);
-        read(self.send(Method::GET, url, headers, Vec::new(), reach).await?).await
+        let mut request = Request::new(Vec::new());
+        request.headers_mut().insert(header::ACCEPT, JSON);
+        self.send(url, request, reach, Want::Body).await
     }
 
-    /// Sends a request, and follows the redirects that are safe: any for a GET, which carries no secret,
-    /// and otherwise a 307 or 308 within the origin.
+    /// Sends `request` to `url`, whatever URI it has.
     pub(crate) async fn send(
         &self,
-        method: Method,
         url: &Url,
-        headers: HeaderMap,
-        body: Vec<u8>,
+        request: Request<Vec<u8>>,
         reach: Reach,
-    ) -> Result<reqwest::Response, Error> {
-        let mut url = url.clone();
+        want: Want,
+    ) -> Result<Response<Vec<u8>>, Error> {
+        let late = |_| Error::unavailable(format!("{} did not answer in {REQUEST_TIMEOUT:?}", host(url)));
+        timeout(REQUEST_TIMEOUT, self.follow(url.clone(), request, reach, want)).await.map_err(late)?
+    }
+
+    /// Follows the redirects that are safe: any for a GET, which carries no secret, and otherwise a 307 or
+    /// 308 within the origin.
+    async fn follow(
+        &self,
+        mut url: Url,
+        request: Request<Vec<u8>>,
+        reach: Reach,
+        want: Want,
+    ) -> Result<Response<Vec<u8>>, Error> {
         for _ in 0..=MOST_REDIRECTS {
             self.vet(&url, reach).await?;
-            let mut request = self.client(&url)?.request(method.clone(), url.clone());
-            if url.origin() == self.server {
-                request = request.headers(self.server_headers.clone());
-            }
-            let response = request.headers(headers.clone()).body(body.clone()).send().await;
-            let response =
-                response.map_err(|error| failed(format!("{} cannot be reached", host(&url)), error))?;
+            let hop = self.addressed(request.clone(), &url)?;
+            let response = match &self.supplied {
+                Some(send) => send(hop)
+                    .await
+                    .map_err(|error| Error::caused(format!("{} cannot be reached", host(&url)), error))?,
+                None => client::send(&self.addresses, &url, hop, want).await?,
+            };
             let keeps_method =
                 matches!(response.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
-            match location(&response) {
-                Some(next) if method == Method::GET || (keeps_method && next.origin() == url.origin()) => {
-                    url = next
-                }
-                _ => return Ok(response),
+            let is_safe = |next: &Url| {
+                request.method() == Method::GET || (keeps_method && next.origin() == url.origin())
+            };
+            match location(&url, &response).filter(is_safe) {
+                Some(next) => url = next,
+                None => return Ok(response),
             }
         }
         Err(Error::unavailable(format!("{} redirects in a loop", host(&url))))
     }
+
+    fn addressed(&self, request: Request<Vec<u8>>, url: &Url) -> Result<Request<Vec<u8>>, Error> {
+        let (mut parts, body) = request.into_parts();
+        let unfit = |_| Error::untrusted(format!("a URL at {} is not fit for a request", host(url)));
+        parts.uri = url.as_str().parse().map_err(unfit)?;
+        let mut headers = HeaderMap::from_iter([(header::USER_AGENT, USER_AGENT)]);
+        if url.origin() == self.server {
+            headers.extend(self.server_headers.clone());
+        }
+        headers.extend(parts.headers);
+        parts.headers = headers;
+        Ok(Request::from_parts(parts, body))
+    }
 }
 
-pub(crate) const JSON: header::HeaderValue = header::HeaderValue::from_static("application/json");
+pub(crate) fn post_json(body: &serde_json::Value, accept: HeaderValue) -> Request<Vec<u8>> {
+    let mut request = Request::new(body.to_string().into_bytes());
+    *request.method_mut() = Method::POST;
+    *request.headers_mut() = HeaderMap::from_iter([(header::CONTENT_TYPE, JSON), (header::ACCEPT, accept)]);
+    request
+}
 
-/// The whole of a response, in bounded memory.
-pub(crate) async fn read(mut response: reqwest::Response) -> Result<Response<Vec<u8>>, Error> {
-    let host = host(response.url()).to_owned();
-    let mut whole = Response::new(Vec::new());
-    *whole.status_mut() = response.status();
-    *whole.headers_mut() = response.headers().clone();
-    let broken = |error| failed(format!("the reply from {host} broke off"), error);
-    while let Some(chunk) = response.chunk().await.map_err(broken)? {
-        if whole.body().len() + chunk.len() > LARGEST_BODY {
-            return Err(Error::unavailable(format!("the reply from {host} is over 1 MiB")));
-        }
-        whole.body_mut().extend_from_slice(&chunk);
-    }
-    Ok(whole)
+/// Whether the status says only that the endpoint cannot answer now.
+pub(crate) fn is_outage(status: StatusCode) -> bool {
+    status.is_server_error() || matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS)
 }
 
 pub(crate) fn host(url: &Url) -> &str {
     url.host_str().unwrap_or_default()
 }
 
-fn location(response: &reqwest::Response) -> Option<Url> {
+fn location(from: &Url, response: &Response<Vec<u8>>) -> Option<Url> {
     let location = response.headers().get(header::LOCATION).filter(|_| response.status().is_redirection())?;
-    response.url().join(location.to_str().ok()?).ok()
+    from.join(location.to_str().ok()?).ok()
 }
-
-/// Names the innermost cause too, such as a certificate that is not trusted.
-fn failed(problem: String, error: reqwest::Error) -> Error {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| (*cause).source());
-    let problem = format!("{problem} ({})", one_line(&causes.last().unwrap_or(&error).to_string()));
-    Error::Unavailable { problem, retry_after: None, source: Some(error) }
-}
-
-/// Looks each name up once, so that the address that was checked is the one that is connected to.
-#[derive(Clone, Default)]
-struct Addresses(Arc<Mutex<HashMap<String, Vec<IpAddr>>>>);
-
-impl Addresses {
-    async fn of(&self, url: &Url) -> Vec<IpAddr> {
-        match url.host() {
-            Some(Host::Domain(name)) => self.named(name).await,
-            Some(Host::Ipv4(address)) => vec![address.into()],
-            Some(Host::Ipv6(address)) => vec![address.into()],
-            None => Vec::new(),
-        }
-    }
-
-    /// A name that does not resolve has no addresses: only a proxy can then reach it.
-    async fn named(&self, name: &str) -> Vec<IpAddr> {
-        if let Some(known) = self.0.lock().get(name) {
-            return known.clone();
-        }
-        let found =
-            tokio::net::lookup_host((name, 0)).await.into_iter().flatten().map(|it| it.ip()).collect();
-        self.0.lock().entry(name.to_owned()).or_insert(found).clone()
-    }
-}
-
-impl Resolve for Addresses {
-    fn resolve(&self, name: Name) -> Resolving {
-        let addresses = self.clone();
-        Box::pin(async move {
-            let found = addresses.named(name.as_str()).await;
-            if found.is_empty() {
-                return Err(io::Error::other("the name does not resolve").into());
-            }
-            Ok(Box::new(found.into_iter().map(|address| SocketAddr::new(address, 0))) as Addrs)
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests;

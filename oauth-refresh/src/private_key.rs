@@ -56,11 +56,11 @@ impl PrivateKey {
     }
 
     fn can_sign(&self) -> bool {
-        self.assertion("", "").is_ok()
+        self.assertion("", "", Timestamp::UNIX_EPOCH).is_ok()
     }
 
-    pub(crate) fn assertion(&self, client_id: &str, audience: &str) -> Result<String, Error> {
-        let now = Timestamp::now().as_second();
+    pub(crate) fn assertion(&self, client_id: &str, audience: &str, now: Timestamp) -> Result<String, Error> {
+        let now = now.as_second();
         let claims = json!({
             "iss": client_id,
             "sub": client_id,

@@ -1,6 +1,5 @@
 //! Which client we are to an authorization server.
 
-use http::{HeaderMap, Method, header};
 use oauth2::ClientSecret;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -10,7 +9,7 @@ use crate::{
     ClientAuth, Error, OAuth,
     discovery::{Discovered, Metadata, lists},
     exchange::accepted,
-    network::{JSON, Network, read},
+    network::{JSON, Network, Want, post_json},
     reach::is_loopback,
 };
 
@@ -70,10 +69,8 @@ impl Client {
         if let Some(scope) = scope {
             request["scope"] = scope.into();
         }
-        let headers = HeaderMap::from_iter([(header::CONTENT_TYPE, JSON), (header::ACCEPT, JSON)]);
         let response =
-            network.send(Method::POST, endpoint, headers, request.to_string().into(), discovered.reach);
-        let response = read(response.await?).await?;
+            network.send(endpoint, post_json(&request, JSON), discovered.reach, Want::Body).await?;
         if matches!(response.status().as_u16(), 401 | 403 | 404 | 405) {
             return Err(unregistered(&format!(
                 "the server answered a registration with {}",

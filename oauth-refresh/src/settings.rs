@@ -1,8 +1,10 @@
 //! How a server's tokens are come by.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, io, sync::Arc};
 
-use http::HeaderMap;
+use futures_util::future::BoxFuture;
+use http::{HeaderMap, Request, Response};
+use jiff::Timestamp;
 use oauth2::{AccessToken, ClientSecret, RefreshToken};
 use serde::{Deserialize, Serialize};
 use surecall_health_core::Token;
@@ -10,7 +12,8 @@ use url::Url;
 
 use crate::{Error, PrivateKey, reach::require_secure};
 
-pub(crate) type HttpBuilder = Arc<dyn Fn() -> reqwest::ClientBuilder + Send + Sync>;
+pub(crate) type HttpClient =
+    Arc<dyn Fn(Request<Vec<u8>>) -> BoxFuture<'static, io::Result<Response<Vec<u8>>>> + Send + Sync>;
 
 /// OAuth settings for one server. With none set, it uses what a sign-in stored.
 ///
@@ -43,7 +46,8 @@ pub struct OAuth {
     pub(crate) access_token: Option<AccessToken>,
     pub(crate) refresh_token: Option<RefreshToken>,
     pub(crate) server_headers: HeaderMap,
-    pub(crate) http: Option<HttpBuilder>,
+    pub(crate) http_client: Option<HttpClient>,
+    clock: Option<Arc<dyn Fn() -> Timestamp + Send + Sync>>,
     pub(crate) login_name: Option<String>,
     pub(crate) login_config: Option<String>,
 }
@@ -170,9 +174,28 @@ impl OAuth {
         Self { server_headers: headers, ..self }
     }
 
-    /// Starts each HTTP client from this builder, for its certificate roots or proxy.
-    pub fn http(self, builder: impl Fn() -> reqwest::ClientBuilder + Send + Sync + 'static) -> Self {
-        Self { http: Some(Arc::new(builder)), ..self }
+    /// Sends the requests of discovery, sign-in and refresh through `send`: a client with your own
+    /// certificates, say, or an endpoint in memory.
+    ///
+    /// It must send each request once, follow no redirect, bound the reply, and keep secrets out of its
+    /// errors. URLs are still checked first, and each request still has 30 seconds.
+    ///
+    /// ```
+    /// # use surecall_oauth_refresh::OAuth;
+    /// let oauth = OAuth::new().http_client(|_request| async {
+    ///     Ok(http::Response::new(br#"{"access_token": "next"}"#.to_vec()))
+    /// });
+    /// ```
+    pub fn http_client<F>(self, send: impl Fn(Request<Vec<u8>>) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = io::Result<Response<Vec<u8>>>> + Send + 'static,
+    {
+        Self { http_client: Some(Arc::new(move |request| Box::pin(send(request)))), ..self }
+    }
+
+    /// Tells the time of day by `now`, so that a test can let tokens expire. Waits are on tokio's clock.
+    pub fn clock(self, now: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
+        Self { clock: Some(Arc::new(now)), ..self }
     }
 
     /// The server's name in the `surecall login` command that verdicts print. The default is its URL.
@@ -233,6 +256,10 @@ impl OAuth {
         .into_iter()
         .flatten()
         .try_for_each(require_secure)
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        self.clock.as_ref().map_or_else(Timestamp::now, |clock| clock())
     }
 
     pub(crate) fn has_first_tokens(&self) -> bool {

@@ -254,7 +254,7 @@ impl PendingSignIn {
         let endpoint = TokenEndpoint { network: &network, issuer: &issuer, settings: &keeper.settings };
         let reply = endpoint.code(code, verifier, &callback.url).await?;
         let grant = Grant { asked: scope.clone(), scope, issuer: Some(issuer), ..Grant::default() };
-        let grant = grant.renewed(&reply, Timestamp::now());
+        let grant = grant.renewed(&reply, keeper.settings.now());
         let signed_in = SignedIn {
             scope: grant.scope.clone(),
             expires_at: grant.expires_at,

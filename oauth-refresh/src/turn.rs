@@ -5,7 +5,6 @@ use std::{
     time::Duration,
 };
 
-use jiff::Timestamp;
 use surecall_health_core::Code;
 use tokio::{sync::OwnedMutexGuard, time::Instant};
 
@@ -137,7 +136,7 @@ impl Turn {
 
     fn is_renewed(&self, spent: u64) -> bool {
         let grant = self.keeper.grant();
-        grant.id != spent && grant.access.is_some() && !(grant.is_due() && self.keeper.can_renew(&grant))
+        grant.id != spent && grant.access.is_some() && !self.keeper.wants_renewal(&grant)
     }
 
     /// How a renewal ends if the token endpoint is not to be asked.
@@ -233,5 +232,5 @@ async fn obtain(keeper: &Keeper, mut grant: Grant) -> Result<Grant, Error> {
         }
         _ => endpoint.client_credentials(configured.or(grant.asked.as_deref())).await?,
     };
-    Ok(Grant { issuer: Some(issuer), ..grant }.renewed(&reply, Timestamp::now()))
+    Ok(Grant { issuer: Some(issuer), ..grant }.renewed(&reply, settings.now()))
 }

@@ -1,4 +1,4 @@
-use futures_util::future::join_all;
+use futures_util::{FutureExt, future::join_all};
 use surecall_health_core::Code;
 use surecall_testkit::MockOAuth;
 
@@ -270,5 +270,45 @@ fn settings_that_cannot_work_safely_are_refused() {
     ] {
         let error = settings.check(&server.parse().unwrap()).unwrap_err().to_string();
         assert!(error.contains(complaint), "{error}");
+    }
+}
+
+/// Settings whose clock follows tokio's, and whose token endpoint is `answer`, told how often it was asked.
+fn in_memory<F>(answer: impl Fn(usize) -> F + Send + Sync + 'static) -> (Credentials, Arc<AtomicUsize>)
+where
+    F: Future<Output = http::Response<Vec<u8>>> + Send + 'static,
+{
+    let (requests, started) = (Arc::new(AtomicUsize::new(0)), tokio::time::Instant::now());
+    let counter = requests.clone();
+    let settings = first_tokens("https://auth.example/token", "first", "next")
+        .clock(move || jiff::Timestamp::UNIX_EPOCH + started.elapsed())
+        .http_client(move |_| answer(counter.fetch_add(1, SeqCst) + 1).map(Ok));
+    (Store::new().process(SERVER, &settings), requests)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_day_of_calls_refreshes_once_for_each_expiry() {
+    let (credentials, requests) = in_memory(async |count| {
+        http::Response::new(format!(r#"{{"access_token": "{count}", "expires_in": 3600}}"#).into())
+    });
+    meet_401(&credentials).await.unwrap();
+
+    for _ in 0..24 * 4 {
+        tokio::time::advance(Duration::from_secs(15 * 60)).await;
+        credentials.lease().await.unwrap();
+    }
+
+    assert_eq!((requests.load(SeqCst), secret(&credentials.ready().unwrap())), (25, Some("25")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_endpoint_that_hangs_is_asked_again_only_once_its_request_has_ended() {
+    let (credentials, requests) = in_memory(|_| std::future::pending());
+    let started = tokio::time::Instant::now();
+
+    for (second, expected) in [(0, 1), (15, 1), (31, 1), (33, 2)] {
+        tokio::time::sleep_until(started + Duration::from_secs(second)).await;
+        assert_eq!(meet_401(&credentials).await.unwrap_err().code, Code::RefreshUnavailable);
+        assert_eq!(requests.load(SeqCst), expected, "after {second} s");
     }
 }
