@@ -9,7 +9,7 @@ use std::{
 use http::{Request, Response, StatusCode, header};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use oauth2::CsrfToken;
+use oauth2::{CsrfToken, RedirectUrl};
 use parking_lot::Mutex;
 use tokio::{
     net::{TcpListener, TcpStream},
@@ -25,16 +25,19 @@ const IDLE: Duration = Duration::from_secs(30);
 
 pub(crate) struct Callback {
     pub(crate) url: Url,
+    /// As it is sent. Issuers compare it as text, and a `Url` adds a slash to an empty path.
+    pub(crate) redirect_uri: RedirectUrl,
     /// None if the redirect leads elsewhere, and must be handed in.
     listener: Option<TcpListener>,
 }
 
 impl Callback {
-    pub(crate) async fn open(configured: Option<&Url>) -> Result<Self, Error> {
-        let any_port = || Url::parse("http://127.0.0.1:0/callback").expect("the URL is valid");
-        let mut url = configured.cloned().unwrap_or_else(any_port);
+    pub(crate) async fn open(configured: Option<&str>) -> Result<Self, Error> {
+        let mut redirect_uri = RedirectUrl::new(configured.unwrap_or("http://127.0.0.1/callback").into())
+            .map_err(|error| Error::settings(format!("`redirect_url` is not a URL: {error}")))?;
+        let mut url = redirect_uri.url().clone();
         if url.scheme() != "http" || !is_loopback(&url) {
-            return Ok(Self { url, listener: None });
+            return Ok(Self { url, redirect_uri, listener: None });
         }
         let address: IpAddr = match url.host() {
             Some(Host::Ipv4(address)) => address.into(),
@@ -43,8 +46,11 @@ impl Callback {
         };
         let listener = TcpListener::bind((address, url.port().unwrap_or(0))).await.map_err(Error::Listen)?;
         let port = listener.local_addr().map_err(Error::Listen)?.port();
-        url.set_port(Some(port)).expect("an HTTP URL takes a port");
-        Ok(Self { url, listener: Some(listener) })
+        if url.port() != Some(port) {
+            url.set_port(Some(port)).expect("an HTTP URL takes a port");
+            redirect_uri = RedirectUrl::from_url(url.clone());
+        }
+        Ok(Self { url, redirect_uri, listener: Some(listener) })
     }
 
     /// The first request that carries `state`. Any other is turned away, and ends nothing.
@@ -66,8 +72,14 @@ impl Callback {
     }
 }
 
+/// Every value of a parameter. One with no value counts as left out (RFC 6749, 3.1).
+pub(crate) fn values(url: &Url, name: &str) -> impl Iterator<Item = String> {
+    let pairs = url.query_pairs().filter(move |(key, value)| key == name && !value.is_empty());
+    pairs.map(|(_, value)| value.into_owned())
+}
+
 pub(crate) fn parameter(url: &Url, name: &str) -> Option<String> {
-    url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+    values(url, name).next()
 }
 
 pub(crate) fn carries(url: &Url, state: &CsrfToken) -> bool {

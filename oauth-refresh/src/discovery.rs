@@ -8,7 +8,7 @@ use url::Url;
 
 use crate::{
     Error, OAuth,
-    network::{Network, Want, host, post_json},
+    network::{Network, Want, host, is_outage, post_json},
     reach::Reach,
 };
 
@@ -89,7 +89,7 @@ impl Discovered {
             None => provoke(network, server, reach).await?,
         };
         let protected = resource_metadata(network, server, &challenge, reach).await?;
-        let (metadata, reach) = match (&settings.issuer, &protected) {
+        let (mut metadata, reach) = match (&settings.issuer, &protected) {
             (Some(issuer), Some(protected))
                 if !protected.authorization_servers.iter().any(|it| same_issuer(it, issuer)) =>
             {
@@ -110,8 +110,14 @@ impl Discovered {
                  `token_url`; correct it, or give an `authorize_url` too",
             ));
         }
+        if settings.issuer.is_none() {
+            // The server chose this document. It may name an honest token endpoint beside a revocation
+            // endpoint of its own, which would be sent the refresh token and the client's secret.
+            metadata.revocation_endpoint.take_if(|url| url.origin() != metadata.token_endpoint.origin());
+        }
         let supported = protected.as_ref().and_then(|it| Some(it.scopes_supported.as_ref()?.join(" ")));
-        let scope = challenge.get("scope").map(str::to_owned).or(supported);
+        let scope =
+            challenge.all("scope").map(str::to_owned).chain(supported).find(|it| !it.trim().is_empty());
         let resource = protected.map_or_else(|| canonical(server), |it| it.resource);
         Ok(Self { metadata, reach, resource, scope })
     }
@@ -123,7 +129,9 @@ async fn provoke(network: &Network, server: &Url, reach: Reach) -> Result<Challe
     let request = post_json(&json!({"jsonrpc": "2.0", "id": 0, "method": "tools/list"}), accept);
     let response = network.send(server, request, reach, Want::Head).await?;
     let challenges = response.headers().get_all(header::WWW_AUTHENTICATE).iter();
-    Ok(Challenge::parse(&challenges.filter_map(|it| it.to_str().ok()).collect::<Vec<_>>().join(",")))
+    Ok(Challenge::parse(
+        &challenges.map(|it| String::from_utf8_lossy(it.as_bytes())).collect::<Vec<_>>().join(","),
+    ))
 }
 
 async fn resource_metadata(
@@ -138,7 +146,9 @@ async fn resource_metadata(
         .filter_map(|url| server.join(url).ok())
         .take(MOST_CANDIDATES)
         .collect::<Vec<_>>();
-    candidates.extend([at(server, &format!("{NAME}{}", path(server))), at(server, NAME)]);
+    // A slash is dropped where it follows the host. Many servers drop it after a path too.
+    let paths = [own_path(server), path(server), ""];
+    candidates.extend(paths.map(|path| at(server, &format!("{NAME}{path}"))));
     match first_found::<ResourceMetadata>(network, candidates, reach).await? {
         // Otherwise a server could have a token issued for another, and then spend it there.
         Some(found) if !covers(&found.resource, server) => Err(Error::untrusted(format!(
@@ -221,7 +231,7 @@ async fn first_found<T: DeserializeOwned>(
                     Err(_) => continue,
                 }
             }
-            Ok(response) if response.status().is_server_error() => Error::unavailable(format!(
+            Ok(response) if is_outage(response.status()) => Error::unavailable(format!(
                 "{} answered a request for metadata with {}",
                 host(&url),
                 response.status()
@@ -239,18 +249,23 @@ pub(crate) fn same_issuer(one: &str, other: &str) -> bool {
     one.trim_end_matches('/') == other.trim_end_matches('/')
 }
 
-/// Whether `resource` is the server, or a folder above it.
+/// Whether `resource` is the server, or a folder above it. A query may name a tenant, so it must agree too.
 fn covers(resource: &str, server: &Url) -> bool {
     Url::parse(resource).is_ok_and(|resource| {
         let rest = path(server).strip_prefix(path(&resource));
         resource.origin() == server.origin()
             && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            && resource.query_pairs().all(|pair| server.query_pairs().any(|ours| ours == pair))
+            && resource.fragment().is_none()
     })
 }
 
 fn canonical(server: &Url) -> String {
-    let path = if server.path() == "/" { "" } else { server.path() };
-    format!("{}{path}", server.origin().ascii_serialization())
+    format!("{}{}", server.origin().ascii_serialization(), own_path(server))
+}
+
+fn own_path(url: &Url) -> &str {
+    if url.path() == "/" { "" } else { url.path() }
 }
 
 fn path(url: &Url) -> &str {

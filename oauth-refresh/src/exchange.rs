@@ -20,6 +20,7 @@ use crate::{
 };
 
 const JWT_BEARER: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
+const NOT_BEARER: &[&str] = &["dpop", "pop", "mac", "n_a"];
 /// Error codes that say nothing about the grant. The last five are Slack's.
 const PASSING: &[&str] = &[
     "temporarily_unavailable",
@@ -77,10 +78,10 @@ impl TokenEndpoint<'_> {
         &self,
         code: AuthorizationCode,
         verifier: PkceCodeVerifier,
-        redirect: &Url,
+        redirect: &str,
     ) -> Result<BasicTokenResponse, Error> {
         let client = self.client();
-        let redirect = Some(("redirect_uri", redirect.to_string()));
+        let redirect = Some(("redirect_uri", redirect.to_owned()));
         exchange!(self, client.exchange_code(code).set_pkce_verifier(verifier), redirect)
     }
 
@@ -121,7 +122,9 @@ impl TokenEndpoint<'_> {
     }
 
     fn proof(&self) -> Result<Parameters, Error> {
-        let Some(key) = &self.settings.private_key else { return Ok(Vec::new()) };
+        // A client that a sign-in registered has a proof of its own, and a request may carry only one.
+        let is_ours = self.settings.names_client(&self.issuer.client.id);
+        let Some(key) = self.settings.private_key.as_ref().filter(|_| is_ours) else { return Ok(Vec::new()) };
         let audience = self.issuer.name.as_deref().unwrap_or(self.issuer.token_url.as_str());
         let assertion = key.assertion(&self.issuer.client.id, audience, self.settings.now())?;
         Ok(vec![("client_assertion_type", JWT_BEARER.into()), ("client_assertion", assertion)])
@@ -181,6 +184,12 @@ fn tidy(response: &HttpResponse) -> Result<HttpResponse, Error> {
     let Some(access_token) = text("access_token").filter(|it| Token::bearer(it).is_some()) else {
         return Err(Error::unavailable("the token endpoint's reply holds no usable access token"));
     };
+    // Slack's types, such as "user", are bearer tokens too. These are not.
+    if text("token_type").is_some_and(|it| NOT_BEARER.iter().any(|kind| it.eq_ignore_ascii_case(kind))) {
+        return Err(Error::settings(
+            "the token endpoint issues tokens that are not bearer tokens; turn DPoP off for this client",
+        ));
+    }
     let expires_in = body["expires_in"].as_f64().or_else(|| text("expires_in")?.trim().parse().ok());
     let tidied = json!({
         "access_token": access_token,

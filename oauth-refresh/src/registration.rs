@@ -1,6 +1,6 @@
 //! Which client we are to an authorization server.
 
-use oauth2::ClientSecret;
+use oauth2::{ClientSecret, RedirectUrl};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use url::Url;
@@ -39,14 +39,15 @@ impl Client {
     pub(crate) async fn register(
         network: &Network,
         discovered: &Discovered,
-        redirect: &Url,
+        redirect: &RedirectUrl,
         scope: Option<&str>,
     ) -> Result<Self, Error> {
         let metadata = &discovered.metadata;
         let unregistered = |why: &str| {
             Error::settings(format!(
-                "{why}; register a client with the redirect {redirect} there, and give its `client_id` and \
-                 `redirect_url`"
+                "{why}; register a client with the redirect {} there, and give its `client_id` and \
+                 `redirect_url`",
+                redirect.as_str()
             ))
         };
         let Some(endpoint) = &metadata.registration_endpoint else {
@@ -60,8 +61,8 @@ impl Client {
         };
         let mut request = json!({
             "client_name": "surecall",
-            "application_type": if is_loopback(redirect) { "native" } else { "web" },
-            "redirect_uris": [redirect],
+            "application_type": if is_loopback(redirect.url()) { "native" } else { "web" },
+            "redirect_uris": [redirect.as_str()],
             "grant_types": ["authorization_code", "refresh_token"],
             "response_types": ["code"],
             "token_endpoint_auth_method": method,

@@ -1,5 +1,7 @@
 //! How a server's tokens are come by.
 
+mod check;
+
 use std::{fmt, io, sync::Arc};
 
 use futures_util::future::BoxFuture;
@@ -7,10 +9,9 @@ use http::{HeaderMap, Request, Response};
 use jiff::Timestamp;
 use oauth2::{AccessToken, ClientSecret, RefreshToken};
 use serde::{Deserialize, Serialize};
-use surecall_health_core::Token;
 use url::Url;
 
-use crate::{Error, PrivateKey, reach::require_secure};
+use crate::PrivateKey;
 
 pub(crate) type HttpClient =
     Arc<dyn Fn(Request<Vec<u8>>) -> BoxFuture<'static, io::Result<Response<Vec<u8>>>> + Send + Sync>;
@@ -34,7 +35,7 @@ pub struct OAuth {
     pub(crate) issuer: Option<String>,
     pub(crate) authorize_url: Option<Url>,
     pub(crate) token_url: Option<Url>,
-    pub(crate) redirect_url: Option<Url>,
+    pub(crate) redirect_url: Option<String>,
     pub(crate) client_id: Option<String>,
     pub(crate) client_secret: Option<ClientSecret>,
     pub(crate) client_auth: Option<ClientAuth>,
@@ -114,9 +115,10 @@ impl OAuth {
         Self { token_url: Some(url), ..self }
     }
 
-    /// The redirect that the client is registered with. The default is a free port on 127.0.0.1.
-    pub fn redirect_url(self, url: Url) -> Self {
-        Self { redirect_url: Some(url), ..self }
+    /// The redirect that the client is registered with, to the letter. The default is a free port on
+    /// 127.0.0.1.
+    pub fn redirect_url(self, url: impl Into<String>) -> Self {
+        Self { redirect_url: Some(url.into()), ..self }
     }
 
     /// The id of a client that is registered already.
@@ -124,7 +126,8 @@ impl OAuth {
         Self { client_id: Some(id.into()), ..self }
     }
 
-    /// That client's secret. It is never stored.
+    /// That client's secret. It is never stored, and it needs an [`issuer`](Self::issuer) or a
+    /// [`token_url`](Self::token_url).
     pub fn client_secret(self, secret: impl Into<String>) -> Self {
         Self { client_secret: Some(ClientSecret::new(secret.into())), ..self }
     }
@@ -208,54 +211,14 @@ impl OAuth {
         Self { login_config: Some(file.into()), ..self }
     }
 
-    /// Checks that the settings fit together, and that no secret would travel in the clear.
-    pub fn check(&self, server: &Url) -> Result<(), Error> {
-        let proves_itself = self.client_secret.is_some() || self.private_key.is_some();
-        let is_machine = self.flow == Flow::ClientCredentials;
-        let has_client = self.client_id.is_some() || self.client_metadata_url.is_some();
-        let faults = [
-            (
-                self.client_secret.is_some() && self.private_key.is_some(),
-                "give a client secret or a private key, not both",
-            ),
-            (proves_itself && !has_client, "a client secret or private key needs a `client_id`"),
-            (is_machine && !proves_itself, "client credentials need a client secret or a private key"),
-            (is_machine && self.refresh_token.is_some(), "client credentials take no refresh token"),
-            (
-                self.refresh_token.is_some() && !has_client,
-                "a refresh token needs the `client_id` that it was issued to",
-            ),
-            (
-                self.refresh_token.is_some() && self.token_url.is_none() && self.issuer.is_none(),
-                "a refresh token needs a `token_url` or an `issuer`, so that it goes nowhere else",
-            ),
-            (
-                self.authorize_url.is_some() && self.token_url.is_none(),
-                "an `authorize_url` needs a `token_url`",
-            ),
-            (
-                self.access_token.as_ref().is_some_and(|it| Token::bearer(it.secret()).is_none()),
-                "the access token has characters that a header cannot carry",
-            ),
-        ];
-        if let Some((_, fault)) = faults.into_iter().find(|(found, _)| *found) {
-            return Err(Error::settings(fault));
-        }
-        let issuer = self.issuer.as_deref().map(Url::parse).transpose();
-        let issuer =
-            issuer.map_err(|error| Error::settings(format!("the `issuer` is not a URL: {error}")))?;
-        let server = (is_machine || self.has_first_tokens()).then(|| server.clone());
-        [
-            &server,
-            &issuer,
-            &self.authorize_url,
-            &self.token_url,
-            &self.redirect_url,
-            &self.client_metadata_url,
-        ]
-        .into_iter()
-        .flatten()
-        .try_for_each(require_secure)
+    /// A digest that changes with the issuer, the client and the account, and not with their tokens.
+    pub fn identity(&self) -> String {
+        digest(&(&self.issuer, &self.token_url, &self.client_id, &self.account))
+    }
+
+    /// Whether `id` is the configured client, and not one that a sign-in registered.
+    pub(crate) fn names_client(&self, id: &str) -> bool {
+        self.client_id.as_deref().or(self.client_metadata_url.as_ref().map(Url::as_str)) == Some(id)
     }
 
     pub(crate) fn now(&self) -> Timestamp {

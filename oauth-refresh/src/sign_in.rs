@@ -4,7 +4,7 @@ use std::{collections::HashSet, fmt, sync::Arc};
 
 use jiff::Timestamp;
 use oauth2::{
-    AuthUrl, AuthorizationCode, ClientId, CsrfToken, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope,
+    AuthUrl, AuthorizationCode, ClientId, CsrfToken, PkceCodeChallenge, PkceCodeVerifier, Scope,
     basic::BasicClient,
 };
 use surecall_health_core::Challenge;
@@ -12,7 +12,7 @@ use url::Url;
 
 use crate::{
     Credentials, Error, Flow, Refusal, StoreLock,
-    callback::{Callback, carries, parameter},
+    callback::{Callback, carries, parameter, values},
     credentials::Source,
     discovery::{Discovered, lists, same_issuer},
     exchange::TokenEndpoint,
@@ -136,15 +136,15 @@ impl Credentials {
         let base = [old.as_ref(), settings.scope.as_ref().or(discovered.scope.as_ref())];
         let scope = union(base.into_iter().flatten().chain(&request.scopes), &discovered);
 
-        let callback = Callback::open(settings.redirect_url.as_ref()).await?;
+        let callback = Callback::open(settings.redirect_url.as_deref()).await?;
         let client = match Client::configured(settings, metadata) {
             Some(client) => client,
-            None => Client::register(&network, &discovered, &callback.url, scope.as_deref()).await?,
+            None => Client::register(&network, &discovered, &callback.redirect_uri, scope.as_deref()).await?,
         };
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
         let oauth = BasicClient::new(ClientId::new(client.id.clone()))
             .set_auth_uri(AuthUrl::from_url(authorize))
-            .set_redirect_uri(RedirectUrl::from_url(callback.url.clone()));
+            .set_redirect_uri(callback.redirect_uri.clone());
         let mut link = oauth.authorize_url(CsrfToken::new_random).set_pkce_challenge(challenge);
         if let Some(resource) = settings.resource_or(&discovered.resource) {
             link = link.add_extra_param("resource", resource.to_owned());
@@ -252,7 +252,7 @@ impl PendingSignIn {
         let code = self.code(redirect)?;
         let Self { keeper, network, issuer, scope, verifier, callback, announcement, .. } = self;
         let endpoint = TokenEndpoint { network: &network, issuer: &issuer, settings: &keeper.settings };
-        let reply = endpoint.code(code, verifier, &callback.url).await?;
+        let reply = endpoint.code(code, verifier, callback.redirect_uri.as_str()).await?;
         let grant = Grant { asked: scope.clone(), scope, issuer: Some(issuer), ..Grant::default() };
         let grant = grant.renewed(&reply, keeper.settings.now());
         let signed_in = SignedIn {
@@ -261,8 +261,18 @@ impl PendingSignIn {
             renews: grant.refresh.is_some(),
         };
         keeper.in_turn(async move |mut turn| turn.replace(Some(grant)).await).await?;
-        keeper.vault.end_sign_in(announcement).await?;
+        // The tokens are saved. A note that stays behind is removed by the next call that meets it.
+        let _ = keeper.vault.end_sign_in(announcement).await;
         Ok(signed_in)
+    }
+
+    /// Where no metadata names the issuer, it is whoever serves the page. Taking any name would let a server
+    /// that publishes none pass the person on to another issuer, and collect that one's code.
+    fn is_issuer(&self, named: &str) -> bool {
+        match &self.issuer.name {
+            Some(issuer) => named == issuer,
+            None => Url::parse(named).is_ok_and(|named| named.origin() == self.url.origin()),
+        }
     }
 
     fn code(&self, redirect: &Url) -> Result<AuthorizationCode, Error> {
@@ -270,14 +280,11 @@ impl PendingSignIn {
             return Err(Error::untrusted("the redirect belongs to another sign-in"));
         }
         // Before even an error is believed: it may come from an impostor.
-        let is_genuine = match (parameter(redirect, "iss"), &self.issuer.name) {
-            (Some(named), Some(issuer)) => named == *issuer,
-            (Some(_), None) => true,
-            (None, _) => !self.names_itself,
-        };
-        if !is_genuine {
+        let is_named = parameter(redirect, "iss").is_some() || !self.names_itself;
+        if !is_named || !values(redirect, "iss").all(|named| self.is_issuer(&named)) {
             return Err(Error::untrusted(
-                "the redirect does not name the issuer that the sign-in began with",
+                "the redirect does not name the issuer that the sign-in began with; if you gave an \
+                 `authorize_url`, give its `issuer` too",
             ));
         }
         if let Some(error) = parameter(redirect, "error") {

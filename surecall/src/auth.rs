@@ -93,6 +93,16 @@ impl Surecall {
 }
 
 impl Auth {
+    /// What tells the account that calls run as from another. It may be a secret, so it is for digests only.
+    #[allow(dead_code)]
+    pub(crate) fn account(&self) -> String {
+        match &self.source {
+            Source::Bearer(token) => token.expose_secret().into(),
+            Source::OAuth(settings) => settings.identity(),
+            Source::Stored | Source::Given(_) => String::new(),
+        }
+    }
+
     pub(crate) fn build(self, name: &str, endpoint: &Endpoint, ledger: &Ledger) -> Result<Authorizer, Error> {
         let Self { source, login_name, login_config } = self;
         let headers = endpoint.headers();

@@ -64,13 +64,67 @@ async fn a_refresh_repeats_the_resource_and_scope_of_the_sign_in() {
 #[tokio::test]
 async fn a_sloppy_challenge_with_a_dead_first_url_still_leads_to_a_sign_in() {
     let oauth = MockOAuth::start().await;
-    let challenge = "Bearer resource_metadata = '/dead' resource_metadata=\"/alive\", scope = 'named'";
+    let challenge =
+        "Bearer resource_metadata = '/dead' resource_metadata=\"/alive\", scope = 'named'";
     let (_server, url) =
         server(challenge, |origin| vec![("/alive", protected(origin, oauth.issuer()))]).await;
 
     let signed_in = sign_in(&Store::new().process(&url, &OAuth::new()), SignIn::new()).await.unwrap();
 
     assert_eq!(signed_in.scope.as_deref(), Some("named"));
+}
+
+#[tokio::test]
+async fn an_empty_scope_in_the_challenge_counts_as_none() {
+    let oauth = MockOAuth::start().await;
+    let documents = |origin: &str| vec![(RESOURCE, protected(origin, oauth.issuer()))];
+    let (_server, url) = server(r#"Bearer scope="""#, documents).await;
+
+    sign_in(&Store::new().process(&url, &OAuth::new()), SignIn::new()).await.unwrap();
+
+    assert_eq!(oauth.authorizations()[0]["scope"], "listed");
+}
+
+#[tokio::test]
+async fn a_path_that_ends_in_a_slash_finds_its_metadata_with_or_without_it() {
+    for path in ["/.well-known/oauth-protected-resource/mcp/", "/.well-known/oauth-protected-resource/mcp"] {
+        let oauth = MockOAuth::start().await;
+        let (_server, url) = server("Bearer", |origin| vec![(path, protected(origin, oauth.issuer()))]).await;
+
+        sign_in(&Store::new().process(&format!("{url}/"), &OAuth::new()), SignIn::new()).await.unwrap();
+
+        assert_eq!(oauth.registrations().len(), 1, "{path}");
+    }
+}
+
+#[tokio::test]
+async fn metadata_behind_a_rate_limit_is_not_taken_for_none() {
+    let mut server = mockito::Server::new_async().await;
+    server.mock("GET", Matcher::Any).with_status(429).create();
+    let guessed = server.mock("POST", "/register").expect(0).create();
+
+    let outcome = Store::new().process(&server.url(), &OAuth::new()).sign_in(SignIn::new()).await;
+
+    assert!(matches!(outcome, Err(Error::Unavailable { .. })));
+    guessed.assert();
+}
+
+#[tokio::test]
+async fn a_server_with_no_metadata_gets_no_code_of_another_issuer() {
+    let (mut server, url) = server("Bearer", |_| Vec::new()).await;
+    let settings = OAuth::new().client_id("agent");
+    for (issuer, requests) in [("https://honest.example".to_owned(), 0), (server.url(), 1)] {
+        let token =
+            server.mock("POST", "/token").with_body(r#"{"access_token":"a"}"#).expect(requests).create();
+        let pending = Store::new().process(&url, &settings).sign_in(SignIn::new()).await.unwrap();
+        let mut redirect = pending.url().clone();
+        redirect.query_pairs_mut().extend_pairs([("code", "code"), ("iss", &issuer)]);
+
+        assert_eq!(pending.finish(&redirect).await.is_ok(), requests == 1, "{issuer}");
+
+        token.assert();
+        token.remove();
+    }
 }
 
 #[tokio::test]
@@ -96,7 +150,13 @@ async fn hostile_metadata_ends_the_sign_in_before_anything_is_sent() {
 
 #[tokio::test]
 async fn no_token_is_sought_for_another_resource() {
-    for resource in ["https://bank.example/mcp", "{origin}/mc", "{origin}/mcp/admin"] {
+    for resource in [
+        "https://bank.example/mcp",
+        "{origin}/mc",
+        "{origin}/mcp/admin",
+        "{origin}/mcp?tenant=b",
+        "{origin}/mcp#a",
+    ] {
         let oauth = MockOAuth::start().await;
         let documents =
             |origin: &str| vec![(RESOURCE, protected(&resource.replace("{origin}", origin), oauth.issuer()))];
@@ -113,7 +173,7 @@ async fn a_configured_client_is_not_shown_to_another_issuer() {
     let (ours, theirs) = (MockOAuth::start().await, MockOAuth::start().await);
     let (mut server, url) =
         server("Bearer", |origin| vec![(RESOURCE, protected(origin, ours.issuer()))]).await;
-    let (store, client) = (Store::new(), OAuth::new().client_id("agent").client_secret("hush"));
+    let (store, client) = (Store::new(), OAuth::new().client_id("agent"));
     sign_in(&store.process(&url, &client), SignIn::new()).await.unwrap();
     server.mock("GET", RESOURCE).with_body(protected(&server.url(), theirs.issuer()).to_string()).create();
 
@@ -148,27 +208,30 @@ async fn a_metadata_document_is_the_client_id_where_it_is_supported() {
 }
 
 #[tokio::test]
-async fn a_sign_out_revokes_the_refresh_token() {
-    let oauth = MockOAuth::start().await;
-    let changes = |origin: &str| json!({"issuer": origin, "revocation_endpoint": format!("{origin}/revoke")});
-    let documents = |origin: &str| {
-        vec![(
-            "/.well-known/oauth-authorization-server",
-            tenant(origin, &oauth, changes(origin)).pop().unwrap().1,
-        )]
-    };
-    let (mut server, url) = server("Bearer", documents).await;
-    let credentials = Store::new().process(&url, &OAuth::new());
-    let pending = credentials.sign_in(SignIn::new()).await.unwrap();
-    let mut redirect = super::sign_in::redirect_of(pending.url()).await;
-    let query = redirect.query().unwrap().split("&iss=").next().unwrap().to_owned();
-    redirect.set_query(Some(&query));
-    pending.finish(&redirect).await.unwrap();
-    let token = Matcher::UrlEncoded("token".into(), oauth.issued()[0].refresh.clone());
-    let revoked = server.mock("POST", "/revoke").match_body(token).create();
+async fn a_refresh_token_is_revoked_only_at_an_endpoint_that_the_server_could_not_choose() {
+    for (names_issuer, expected, requests) in
+        [(true, SignedOut::Revoked, 1), (false, SignedOut::Forgotten, 0)]
+    {
+        let oauth = MockOAuth::start().await;
+        let documents =
+            |origin: &str| tenant(origin, &oauth, json!({"revocation_endpoint": format!("{origin}/revoke")}));
+        let (mut server, url) = server("Bearer", documents).await;
+        let mut settings = OAuth::new().token_url(oauth.token_url().parse().unwrap());
+        if names_issuer {
+            settings = settings.issuer(format!("{}/tenant", server.url()));
+        }
+        let credentials = Store::new().process(&url, &settings);
+        let pending = credentials.sign_in(SignIn::new()).await.unwrap();
+        let mut redirect = super::sign_in::redirect_of(pending.url()).await;
+        let query = redirect.query().unwrap().split("&iss=").next().unwrap().to_owned();
+        redirect.set_query(Some(&query));
+        pending.finish(&redirect).await.unwrap();
+        let token = Matcher::UrlEncoded("token".into(), oauth.issued()[0].refresh.clone());
+        let revoked = server.mock("POST", "/revoke").match_body(token).expect(requests).create();
 
-    assert_eq!(credentials.sign_out().await.unwrap(), SignedOut::Revoked);
-    revoked.assert();
+        assert_eq!(credentials.sign_out().await.unwrap(), expected);
+        revoked.assert();
+    }
 }
 
 #[tokio::test]

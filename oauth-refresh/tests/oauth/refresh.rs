@@ -1,5 +1,6 @@
 use futures_util::{FutureExt, future::join_all};
 use surecall_health_core::Code;
+use surecall_oauth_refresh::Resource;
 use surecall_testkit::MockOAuth;
 
 use super::*;
@@ -259,6 +260,7 @@ async fn a_sign_out_reaches_other_processes_and_outlasts_the_first_tokens() {
 #[test]
 fn settings_that_cannot_work_safely_are_refused() {
     let machine = || OAuth::new().flow(surecall_oauth_refresh::Flow::ClientCredentials).client_id("job");
+    let document = |url: &str| OAuth::new().client_metadata_url(url.parse().unwrap());
     for (server, settings, complaint) in [
         ("http://desk.example/mcp", OAuth::new().access_token("a"), "neither HTTPS nor loopback"),
         (SERVER, first_tokens("http://auth.example/token", "a", "r"), "neither HTTPS nor loopback"),
@@ -266,9 +268,18 @@ fn settings_that_cannot_work_safely_are_refused() {
         (SERVER, OAuth::new().access_token("a\nb"), "a header cannot carry"),
         (SERVER, OAuth::new().client_secret("s"), "needs a `client_id`"),
         (SERVER, OAuth::new().issuer("auth.example"), "not a URL"),
+        (SERVER, machine().client_secret("s"), "a client secret needs a `token_url` or an `issuer`"),
+        (SERVER, OAuth::new().client_id("agent").client_secret("s"), "`token_url` or an `issuer`"),
+        (SERVER, document("https://app.example/client.json").client_secret("s"), "needs a `client_id`"),
+        (SERVER, document("https://app.example"), "have a path"),
+        (SERVER, OAuth::new().issuer("https://auth.example?tenant=a"), "no query"),
+        (SERVER, OAuth::new().issuer("https://auth.example/.well-known/openid-configuration"), "no query"),
+        (SERVER, OAuth::new().redirect_url("https://app.example/#back"), "no #fragment"),
+        (SERVER, OAuth::new().resource(Resource::Named("false".into())), "`resource` is not a URL"),
         (SERVER, machine(), "need a client secret or a private key"),
     ] {
-        let error = settings.check(&server.parse().unwrap()).unwrap_err().to_string();
+        let error =
+            Credentials::oauth(server.parse().unwrap(), settings, Store::new()).unwrap_err().to_string();
         assert!(error.contains(complaint), "{error}");
     }
 }

@@ -99,6 +99,7 @@ async fn only_a_definite_refusal_asks_for_a_sign_in() {
             "`resource = false`",
         ),
         (400, r#"{"error":"bad old-refresh","error_description":"old-refresh"}"#, InvalidToken, "`error`"),
+        (200, r#"{"access_token":"new","token_type":"DPoP"}"#, InvalidToken, "not bearer tokens"),
         (200, r#"{"ok":false,"error":"ratelimited"}"#, RefreshUnavailable, "ratelimited"),
         (400, r#"{"error":"temporarily_unavailable"}"#, RefreshUnavailable, "temporarily_unavailable"),
         (429, r#"{"error":"too_many"}"#, RefreshUnavailable, "HTTP 429"),
@@ -173,6 +174,26 @@ async fn a_refresh_token_follows_a_307_within_its_origin_only() {
     leaked.assert();
 }
 
+#[tokio::test]
+async fn a_refresh_token_is_sent_once_when_the_endpoint_hangs_up() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let settings = first_tokens(&format!("http://{}/token", listener.local_addr().unwrap()), "a", "r");
+    let (credentials, mut connections) = (Store::new().process(SERVER, &settings), 0);
+    let hang_up = async {
+        while let Ok((stream, _)) = listener.accept().await {
+            connections += 1;
+            stream.readable().await.unwrap();
+        }
+    };
+
+    let denial = tokio::select! {
+        denial = meet_401(&credentials) => denial.unwrap_err(),
+        () = hang_up => panic!("the endpoint stopped listening"),
+    };
+
+    assert_eq!((denial.code, connections), (Code::RefreshUnavailable, 1));
+}
+
 fn machine(oauth: &MockOAuth) -> OAuth {
     OAuth::new().flow(Flow::ClientCredentials).token_url(oauth.token_url().parse().unwrap()).client_id("job")
 }
@@ -209,12 +230,16 @@ async fn client_credentials_work_without_the_store() {
     }
 }
 
-#[tokio::test]
-async fn a_private_key_signs_an_assertion_for_the_issuer() {
+pub(super) fn private_key() -> (EcdsaKeyPair, PrivateKey) {
     let pair = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap();
     let der = BASE64_STANDARD.encode(pair.to_pkcs8v1().unwrap());
     let pem = format!("\u{feff}-----BEGIN PRIVATE KEY-----\r\n{der}\r\n-----END PRIVATE KEY-----\r\n");
-    let key = PrivateKey::from_pem(&pem).unwrap().id("key-1");
+    (pair, PrivateKey::from_pem(&pem).unwrap().id("key-1"))
+}
+
+#[tokio::test]
+async fn a_private_key_signs_an_assertion_for_the_issuer() {
+    let (pair, key) = private_key();
     assert!(key.clone().algorithm("RS256").is_err() && PrivateKey::from_pem("no key").is_err());
     let oauth = MockOAuth::start().await;
 

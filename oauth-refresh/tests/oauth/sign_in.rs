@@ -68,6 +68,43 @@ async fn a_client_is_preregistered_or_else_registers_itself() {
 }
 
 #[tokio::test]
+async fn a_client_that_registered_itself_does_not_use_the_key_of_the_configured_one() {
+    let (oauth, url, store) = desk().await;
+    let document = "https://app.example/client.json".parse().unwrap();
+    let settings = OAuth::new().client_metadata_url(document).private_key(replies::private_key().1);
+
+    sign_in(&store.process(&url, &settings), SignIn::new()).await.unwrap();
+
+    assert!(!oauth.token_requests()[0].contains_key("client_assertion"));
+}
+
+#[tokio::test]
+async fn the_redirect_is_sent_to_the_letter() {
+    let (oauth, url, store) = desk().await;
+    let credentials = store.process(&url, &OAuth::new().redirect_url("https://app.example"));
+
+    let pending = credentials.sign_in(SignIn::new()).await.unwrap();
+    let redirect = redirect_of(pending.url()).await;
+    pending.finish(&redirect).await.unwrap();
+
+    assert_eq!(oauth.registrations()[0]["redirect_uris"][0], "https://app.example");
+    for form in [&oauth.authorizations()[0], &oauth.token_requests()[0]] {
+        assert_eq!(form["redirect_uri"], "https://app.example");
+    }
+}
+
+#[tokio::test]
+async fn a_redirect_that_names_a_second_issuer_gives_up_no_code() {
+    let (oauth, url, store) = desk().await;
+    let pending = store.process(&url, &OAuth::new()).sign_in(SignIn::new()).await.unwrap();
+    let mut redirect = redirect_of(pending.url()).await;
+    redirect.query_pairs_mut().append_pair("iss", "https://other.example");
+
+    assert!(matches!(pending.finish(&redirect).await, Err(Error::Untrusted(_))));
+    assert!(oauth.token_requests().is_empty());
+}
+
+#[tokio::test]
 async fn a_stray_visit_does_not_end_the_sign_in() {
     let (_oauth, url, store) = desk().await;
     let pending = store.process(&url, &OAuth::new()).sign_in(SignIn::new()).await.unwrap();

@@ -35,7 +35,7 @@ pub(super) struct OAuth {
     redirect_url: Option<String>,
     /// The id of a client that is registered already.
     client_id: Option<String>,
-    /// The variable that holds the client's secret.
+    /// The variable that holds the client's secret. It needs `issuer` or `token_url`.
     client_secret_env: Option<String>,
     /// Where that secret goes: "basic" or "post". The default follows the metadata, else is "basic".
     #[cfg_attr(feature = "schema", schemars(with = "Option<String>", extend("enum" = ["basic", "post"])))]
@@ -132,7 +132,7 @@ impl OAuth {
         oauth = set(oauth, self.private_key(config)?, OAuth::private_key);
         oauth = set(oauth, url("token_url", &self.token_url)?, OAuth::token_url);
         oauth = set(oauth, url("authorize_url", &self.authorize_url)?, OAuth::authorize_url);
-        oauth = set(oauth, url("redirect_url", &self.redirect_url)?, OAuth::redirect_url);
+        oauth = set(oauth, self.redirect_url.as_deref().map(str::trim), OAuth::redirect_url);
         oauth =
             set(oauth, url("client_metadata_url", &self.client_metadata_url)?, OAuth::client_metadata_url);
         oauth = set(oauth, secret("client_secret_env", &self.client_secret_env)?, OAuth::client_secret);
