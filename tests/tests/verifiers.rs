@@ -69,6 +69,26 @@ async fn a_false_success_fails_and_a_lost_reply_is_verified() {
 }
 
 #[tokio::test]
+async fn a_record_from_just_before_the_call_does_not_verify_it() {
+    let (server, folder) = (MockServer::help_desk(), tempfile::tempdir().unwrap());
+    let text = format!(
+        "state = 'state'\n[servers.s]\nurl = '{}'\n[servers.s.tools.create_ticket.verify]\ntool = 'find_ticket'\n\
+         fresh = '/structuredContent/created_at'\nallowance = '1h'\nsettle = '0s'",
+        server.listen().await
+    );
+    let desk = Config::parse(&text, folder.path()).unwrap().builder(None).unwrap().connect().await.unwrap();
+    for (script, status) in [
+        (Script::answer(), Status::Verified),
+        (Script::pretend(), Status::Unverified),
+        (Script::reset(), Status::Uncertain),
+    ] {
+        server.once("create_ticket", script);
+        assert_eq!(desk.call("create_ticket", json!({"title": "Jam"})).await.verdict().status, status);
+    }
+    assert_eq!((server.calls("create_ticket"), server.effects("create_ticket")), (3, 1));
+}
+
+#[tokio::test]
 async fn weaker_evidence_gives_a_weaker_verdict() {
     for (verify, status, effect) in [
         ("judge = ['echo', '[0.7]']\ncriteria = ['good']\nbar = 0.6", Status::Verified, Effect::Applied),

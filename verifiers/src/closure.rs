@@ -36,8 +36,8 @@ pub struct FromFn<F> {
 }
 
 impl<F> FromFn<F> {
-    /// Your word that the function finds only what this call did, because it goes by the result, the
-    /// idempotency key or [`Probe::since`]. It is then not asked before the write.
+    /// Your word that the function finds only what this call did, because it goes by the result or the
+    /// idempotency key. It is then not asked before the write.
     #[must_use]
     pub fn anchored(self) -> Self {
         Self { anchor: Anchor::Call, ..self }

@@ -3,13 +3,14 @@
 use std::{
     fmt, io,
     path::PathBuf,
+    pin::pin,
     process::{ExitStatus, Stdio},
 };
 
-use futures_util::future::{BoxFuture, join};
+use futures_util::future::{BoxFuture, Either, join, select};
 use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use surecall_health_core::{CommandTemplate, Finding, Json, Object, Pointer};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy, sink};
 
 use crate::{
     Anchor, Expect, MAX_EVIDENCE, Probe, Verifier,
@@ -40,15 +41,35 @@ impl Program {
         Self { withheld: names.into_iter().collect(), ..self }
     }
 
-    /// Its exit code and output.
-    pub(crate) async fn run(&self, scope: &Object, input: &[u8]) -> Result<(i32, Json), Doubt> {
+    /// Its output if it succeeds, or `None` if it says no: by exit code 1, with nothing on stderr.
+    pub(crate) async fn run(&self, scope: &Object, input: &[u8]) -> Result<Option<Json>, Doubt> {
+        let mut group = Group::spawn(self.command(scope)?).map_err(not_run)?;
+        let mut stderr = group.child.stderr().take().expect("it is piped");
+        let complaints = pin!(async move { copy(&mut stderr, &mut sink()).await });
+        // What the command leaves running may keep stderr open, so its end is awaited only where it counts.
+        let (ended, complaints) = match select(pin!(group.finish(input)), complaints).await {
+            Either::Left((ended, complaints)) => (ended, Either::Left(complaints)),
+            Either::Right((size, ending)) => (ending.await, Either::Right(std::future::ready(size))),
+        };
+        match ended? {
+            (0, output) => Ok(Some(output)),
+            // Interpreters exit with 1 when a script crashes, too.
+            (1, _) => match complaints.await.map_err(not_run)? {
+                0 => Ok(None),
+                _ => Err(Doubt::new("its command exited with code 1 and wrote to stderr, as a crash does")),
+            },
+            (code, _) => Err(Doubt(format!("its command exited with code {code}"))),
+        }
+    }
+
+    fn command(&self, scope: &Object) -> Result<tokio::process::Command, Doubt> {
         let mut program = PathBuf::from(self.words.program());
         if let Some(folder) = self.folder.as_ref().filter(|_| program.components().count() > 1) {
             program = std::path::absolute(folder.join(program)).map_err(not_run)?;
         }
         let mut command = tokio::process::Command::new(program);
         command.args(self.words.render(scope)?);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         if let Some(folder) = &self.folder {
             command.current_dir(folder);
         }
@@ -58,20 +79,7 @@ impl Program {
         for name in own.chain(self.withheld.iter().cloned()) {
             command.env_remove(name);
         }
-        let mut group = Group::spawn(command).map_err(not_run)?;
-        let (stdin, stdout) = (group.child.stdin().take(), group.child.stdout().take());
-        let (mut stdin, stdout) = stdin.zip(stdout).expect("both are piped");
-
-        let mut output = Vec::new();
-        let mut stdout = stdout.take(MAX_EVIDENCE as u64 + 1);
-        // A command need not read its input, so a failure to write it does not count.
-        let (_, read) =
-            join(async move { stdin.write_all(input).await }, stdout.read_to_end(&mut output)).await;
-        if read.map_err(not_run)? > MAX_EVIDENCE {
-            return Err(Doubt(format!("its command printed over {} MiB", MAX_EVIDENCE >> 20)));
-        }
-        let code = group.exited().await.map_err(not_run)?.code();
-        Ok((code.ok_or(Doubt::new("its command was ended by a signal"))?, as_answer(&output)))
+        Ok(command)
     }
 }
 
@@ -89,6 +97,23 @@ impl Group {
         #[cfg(windows)]
         command.wrap(process_wrap::tokio::JobObject);
         Ok(Self { child: command.spawn()?, has_exited: false })
+    }
+
+    /// Its exit code and output.
+    async fn finish(mut self, input: &[u8]) -> Result<(i32, Json), Doubt> {
+        let (stdin, stdout) = (self.child.stdin().take(), self.child.stdout().take());
+        let (mut stdin, stdout) = stdin.zip(stdout).expect("both are piped");
+
+        let mut output = Vec::new();
+        let mut stdout = stdout.take(MAX_EVIDENCE as u64 + 1);
+        // A command need not read its input, so a failure to write it does not count.
+        let (_, read) =
+            join(async move { stdin.write_all(input).await }, stdout.read_to_end(&mut output)).await;
+        if read.map_err(not_run)? > MAX_EVIDENCE {
+            return Err(Doubt(format!("its command printed over {} MiB", MAX_EVIDENCE >> 20)));
+        }
+        let code = self.exited().await.map_err(not_run)?.code();
+        Ok((code.ok_or(Doubt::new("its command was ended by a signal"))?, as_answer(&output)))
     }
 
     async fn exited(mut self) -> io::Result<ExitStatus> {
@@ -110,10 +135,6 @@ fn not_run(error: io::Error) -> Doubt {
     Doubt(format!("its command could not be run: {}", error.kind()))
 }
 
-pub(crate) fn exited(code: i32) -> Doubt {
-    Doubt(format!("its command exited with code {code}"))
-}
-
 impl From<CommandTemplate> for Program {
     fn from(words: CommandTemplate) -> Self {
         Self { words, folder: None, withheld: Vec::new() }
@@ -127,7 +148,8 @@ impl fmt::Debug for Program {
     }
 }
 
-/// Runs a command. As with `test` and `grep`, exit code 0 is found, 1 is not found and any other is trouble.
+/// Runs a command. As with `test` and `grep`, exit code 0 is found, and 1 with nothing on stderr is not found.
+/// Anything else is trouble.
 ///
 /// ```
 /// # use surecall_health_core::CommandTemplate;
@@ -159,12 +181,11 @@ impl Verifier for Command {
         finding(async {
             let scope = probe.scope_for(self.program.words.pointers().chain(self.expect.pointers()))?;
             match self.program.run(&scope, &[]).await? {
-                (0, output) => {
+                Some(output) => {
                     self.expect.can_read(&output)?;
                     self.expect.judge(METHOD, output, scope, probe.since)
                 }
-                (1, _) => Ok(self.expect.not_found(METHOD)),
-                (code, _) => Err(exited(code)),
+                None => Ok(self.expect.not_found(METHOD)),
             }
         })
     }

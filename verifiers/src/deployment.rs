@@ -7,7 +7,7 @@ use surecall_health_core::{Finding, JsonTemplate, Message, Object, Pointer, Temp
 
 use crate::{
     Anchor, Expect, Http, Probe, Source, Verifier,
-    http::{is_whole, unexpected},
+    http::{Fetched, is_whole, unexpected},
     verifier::{Doubt, finding},
 };
 
@@ -47,7 +47,7 @@ impl Deployment {
 
     async fn inspect(&self, probe: &Probe) -> Result<Finding, Doubt> {
         let scope = probe.scope_for(self.pointers())?;
-        let (status, body) = self.health.fetch(&scope).await?;
+        let Fetched { status, body, .. } = self.health.fetch(&scope).await?;
         let revision = self.revision.judge(METHOD, body.clone(), scope.clone(), probe.since)?;
         let unhealthy = || Finding::Partial("the revision is live, but not healthy".into());
         match (revision, is_whole(status)) {

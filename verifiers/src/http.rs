@@ -45,7 +45,8 @@ pub struct Http {
 }
 
 impl Http {
-    /// The record at `url`. With no conditions, any success shows that it is there.
+    /// The record at `url`. It needs [conditions](Self::expect) if it is an HTML page or `url` has a query:
+    /// a sign-in page, and a search that finds nothing, are successes too.
     pub fn get(url: impl Source<UrlTemplate>) -> Result<Self, TemplateError> {
         let headers = [(header::ACCEPT, "application/json, */*;q=0.1"), (header::CACHE_CONTROL, "no-cache")];
         let headers =
@@ -79,7 +80,7 @@ impl Http {
         self.url.origin().host().is_some_and(surecall_health_core::is_loopback)
     }
 
-    pub(crate) async fn fetch(&self, scope: &Object) -> Result<(StatusCode, Json), Doubt> {
+    pub(crate) async fn fetch(&self, scope: &Object) -> Result<Fetched, Doubt> {
         if self.would_expose_secrets() {
             return Err(Doubt::new("its headers and login go only over HTTPS or to loopback"));
         }
@@ -98,8 +99,43 @@ impl Http {
             }
             body.extend_from_slice(&chunk);
         }
-        Ok((response.status(), as_answer(&body)))
+        let has = |name, part: &str| {
+            let mut values = response.headers().get_all(name).iter().filter_map(|it| it.to_str().ok());
+            values.any(|value| value.replace([' ', '"'], "").to_ascii_lowercase().contains(part))
+        };
+        Ok(Fetched {
+            status: response.status(),
+            names_a_record: response.url().query().is_none() && !has(header::CONTENT_TYPE, "html"),
+            has_next_page: has(header::LINK, "rel=next"),
+            body: as_answer(&body),
+        })
     }
+
+    async fn inspect(&self, probe: &Probe) -> Result<Finding, Doubt> {
+        let scope = probe.scope_for(self.url.pointers().chain(self.expect.pointers()))?;
+        let Fetched { status, body, names_a_record, has_next_page } = self.fetch(&scope).await?;
+        match status {
+            StatusCode::NOT_FOUND | StatusCode::GONE => Ok(self.expect.not_found(METHOD)),
+            _ if !is_whole(status) => Err(unexpected(status)),
+            _ if self.expect.is_empty() && !names_a_record => Err(Doubt::new(
+                "its URL is a web page or a search, which answers with or without the record: give it `expect`",
+            )),
+            _ => {
+                self.expect.can_read(&body)?;
+                let found = self.expect.judge(METHOD, body, scope, probe.since)?;
+                if has_next_page { self.expect.on_one_page(found) } else { Ok(found) }
+            }
+        }
+    }
+}
+
+/// The answer to a `GET`.
+pub(crate) struct Fetched {
+    pub(crate) status: StatusCode,
+    pub(crate) body: Json,
+    /// Whether a success by itself shows that a record exists.
+    names_a_record: bool,
+    has_next_page: bool,
 }
 
 /// Whether `status` comes with the whole of a record that exists now.
@@ -114,17 +150,7 @@ pub(crate) fn unexpected(status: StatusCode) -> Doubt {
 
 impl Verifier for Http {
     fn look<'a>(&'a self, probe: &'a Probe) -> BoxFuture<'a, Finding> {
-        finding(async {
-            let scope = probe.scope_for(self.url.pointers().chain(self.expect.pointers()))?;
-            match self.fetch(&scope).await? {
-                (StatusCode::NOT_FOUND | StatusCode::GONE, _) => Ok(self.expect.not_found(METHOD)),
-                (status, body) if is_whole(status) => {
-                    self.expect.can_read(&body)?;
-                    self.expect.judge(METHOD, body, scope, probe.since)
-                }
-                (status, _) => Err(unexpected(status)),
-            }
-        })
+        finding(self.inspect(probe))
     }
 
     fn anchor(&self, key: Option<&Pointer>) -> Anchor {

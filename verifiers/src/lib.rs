@@ -46,4 +46,4 @@ pub use self::{
 };
 
 /// The most that a verifier holds in memory of a body, a command's output or a file that it searches.
-pub const MAX_EVIDENCE: usize = 64 << 20;
+const MAX_EVIDENCE: usize = 64 << 20;

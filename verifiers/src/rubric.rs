@@ -7,7 +7,6 @@ use surecall_health_core::{Confidence, Finding, Json, Object, Pointer};
 
 use crate::{
     Anchor, Probe, Program, Verifier,
-    command::exited,
     verifier::{Doubt, finding, seen},
 };
 
@@ -51,10 +50,10 @@ impl RubricJudge for Program {
         let input = input.with("result", result).with("criteria", criteria);
         Box::pin(async move {
             match self.run(&input, input.to_json().raw().as_bytes()).await {
-                Ok((0, scores)) => {
+                Ok(Some(scores)) => {
                     scores.decode().map_err(|_| "its judge printed no JSON array of numbers".into())
                 }
-                Ok((code, _)) => Err(exited(code).0),
+                Ok(None) => Err("its command exited with code 1".into()),
                 Err(Doubt(why)) => Err(why),
             }
         })

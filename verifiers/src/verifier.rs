@@ -22,6 +22,11 @@ pub trait Verifier: Send + Sync + 'static {
     fn baseline<'a>(&'a self, probe: &'a Probe, key: Option<&'a Pointer>) -> BoxFuture<'a, Baseline> {
         match self.anchor(key) {
             Anchor::Call => std::future::ready(Baseline::Clear).boxed(),
+            Anchor::Time => Box::pin(async {
+                // If the look cannot tell, the record's time still can.
+                let before = Baseline::from_look(&self.look(probe).await);
+                if before == Baseline::Unknown { Baseline::Clear } else { before }
+            }),
             Anchor::None => self.look(probe).map(|before| Baseline::from_look(&before)).boxed(),
         }
     }
@@ -61,10 +66,13 @@ impl Verifier for Arc<dyn Verifier> {
 
 /// Whether a verifier can tell this call's record from an older one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Anchor {
     /// It cannot, so the verify layer also looks before the write.
     None,
-    /// It can: by the record's time, the call's result or its idempotency key.
+    /// By the record's time. Clocks differ, so the verify layer also looks for one from just before the write.
+    Time,
+    /// It can: by the call's result or its idempotency key.
     Call,
 }
 

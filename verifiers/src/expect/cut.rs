@@ -13,7 +13,11 @@ const FLAGS: &[&str] = &[
     "hasmore",
     "hasnextpage",
     "incompleteresults",
+    "next",
     "nextcursor",
+    "nextlink",
+    "@odata.nextlink",
+    "nextpage",
     "nextpagetoken",
     "nexttoken",
 ];

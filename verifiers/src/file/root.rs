@@ -16,12 +16,12 @@ pub(super) async fn resolve(roots: &[PathBuf], path: &str) -> Result<Option<Path
     let outside = || Doubt::new("the path leads outside its root folder");
     let mut real_roots = Vec::new();
     for root in roots {
-        real_roots.extend(fs::canonicalize(root).await);
+        real_roots.push(fs::canonicalize(root).await.ok());
     }
-    let first = real_roots.first().ok_or(Doubt::new("its root folder does not exist"))?;
     let path = match (Path::new(path).strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
-        _ => first.join(path),
+        _ if Path::new(path).is_absolute() => path.into(),
+        _ => real_roots[0].as_ref().ok_or(Doubt::new("its root folder does not exist"))?.join(path),
     };
 
     for known in path.ancestors() {
@@ -33,7 +33,7 @@ pub(super) async fn resolve(roots: &[PathBuf], path: &str) -> Result<Option<Path
         let real = fs::canonicalize(known).await.map_err(|_| outside())?;
         let rest = path.strip_prefix(known).map_err(|_| outside())?;
         let climbs = rest.components().any(|step| step == Component::ParentDir);
-        if climbs || !real_roots.iter().any(|root| real.starts_with(root)) {
+        if climbs || !real_roots.iter().flatten().any(|root| real.starts_with(root)) {
             break;
         }
         return Ok((known == path).then_some(real));

@@ -17,6 +17,11 @@ async fn the_exit_code_says_found_not_found_or_trouble() -> Outcome {
         (Command::new(script("echo \"$1\"")).expect(prints_name.clone()), "present by command (high)"),
         (Command::new(script("echo other")).expect(prints_name), "absent"),
         (Command::new(script("exit 1")), "absent"),
+        (
+            Command::new(script("echo Traceback >&2; exit 1")),
+            "cannot tell: its command exited with code 1 and",
+        ),
+        (Command::new(script("head -c 1000000 /dev/zero >&2")), "present"),
         (Command::new(script("exit 2")), "cannot tell: its command exited with code 2"),
         (Command::new(script("yes")), "cannot tell: its command printed over 64 MiB"),
         (

@@ -117,7 +117,8 @@ async fn no_path_leads_out_of_the_root() -> Outcome {
 #[tokio::test]
 async fn a_missing_root_proves_no_absence() -> Outcome {
     let outer = tempfile::tempdir()?;
-    let found = look(&at(&outer.path().join("typo")).gone(), &lost(json!({"path": "a"}))).await;
+    let verifier = at(&outer.path().join("typo")).or_under(outer.path()).gone();
+    let found = look(&verifier, &lost(json!({"path": "a"}))).await;
     assert_eq!(found, "cannot tell: its root folder does not exist");
     Ok(())
 }

@@ -2,7 +2,7 @@ use std::sync::{Arc, mpsc};
 
 use serde_json::json;
 use surecall_health_core::{Message, Signals};
-use surecall_verifiers::{Deployment, Expect, Http, MAX_EVIDENCE};
+use surecall_verifiers::{Deployment, Expect, Http};
 
 use crate::{Outcome, answered, assert_starts, look, lost};
 
@@ -33,6 +33,43 @@ async fn a_record_is_fetched_by_the_id_in_the_result() -> Outcome {
 }
 
 #[tokio::test]
+async fn with_no_condition_a_web_page_or_a_search_proves_nothing() -> Outcome {
+    let mut server = mockito::Server::new_async().await;
+    for (path, status, kind, start) in [
+        ("/tickets/7", 200, "application/json", "present"),
+        ("/tickets/7", 200, "text/html; charset=utf-8", "cannot tell: its URL is a web page or a search"),
+        ("/tickets?id=7", 200, "application/json", "cannot tell: its URL is a web page or a search"),
+        ("/tickets?id=7", 404, "text/html", "absent"),
+    ] {
+        server.reset();
+        server.mock("GET", path).with_status(status).with_header("content-type", kind).create_async().await;
+        let verifier = Http::get(server.url() + &path.replace('7', "{/result/id}"))?;
+        assert_starts(&look(&verifier, &answered(json!({}), json!({"id": 7}))).await, start, (path, kind));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_miss_on_a_page_that_links_to_the_next_cannot_tell() -> Outcome {
+    let mut server = mockito::Server::new_async().await;
+    let listed = Expect::new().equals("/rows/*/id", "{/arguments/id}")?;
+    for (link, next, id, expect, start) in [
+        (r#"</?page=2>; rel="next""#, None, 1, listed.clone(), "present"),
+        (r#"</?page=2>; rel="next""#, None, 2, listed.clone(), "cannot tell"),
+        (r#"</?page=2>; rel="next""#, None, 2, listed.clone().gone(), "cannot tell"),
+        ("", Some("/?page=2"), 2, listed.clone(), "cannot tell"),
+        (r#"</?page=1>; rel="prev""#, None, 2, listed, "absent"),
+    ] {
+        server.reset();
+        let page = json!({"rows": [{"id": 1}], "next": next}).to_string();
+        server.mock("GET", "/").with_header("link", link).with_body(page).create_async().await;
+        let verifier = Http::get(server.url())?.expect(expect);
+        assert_starts(&look(&verifier, &lost(json!({"id": id}))).await, start, (link, next, id));
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_redirect_is_not_followed() -> Outcome {
     let (mut server, mut other) = (mockito::Server::new_async().await, mockito::Server::new_async().await);
     let elsewhere = other.mock("GET", "/").expect(0).create_async().await;
@@ -47,7 +84,7 @@ async fn a_redirect_is_not_followed() -> Outcome {
 #[tokio::test]
 async fn a_body_over_the_limit_cannot_tell() -> Outcome {
     let mut server = mockito::Server::new_async().await;
-    server.mock("GET", "/").with_body(vec![b' '; MAX_EVIDENCE + 1]).create_async().await;
+    server.mock("GET", "/").with_body(vec![b' '; (64 << 20) + 1]).create_async().await;
     assert_eq!(
         look(&Http::get(server.url())?, &lost(json!({}))).await,
         "cannot tell: the answer is over 64 MiB"

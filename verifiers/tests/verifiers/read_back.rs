@@ -102,7 +102,7 @@ fn time_result_or_key_tie_a_lookup_to_its_call() -> Outcome {
     let key: Pointer = "/arguments/request_id".parse()?;
     for (verifier, anchor) in [
         (by("{/arguments/title}"), Anchor::None),
-        (by("{/arguments/title}").expect(Expect::new().fresh("/at")?), Anchor::Call),
+        (by("{/arguments/title}").expect(Expect::new().fresh("/at")?), Anchor::Time),
         (by("{/result/id}"), Anchor::Call),
         (by("{/arguments/request_id}"), Anchor::Call),
         (by("{/arguments/request_id}").expect(Expect::new().gone()), Anchor::None),
