@@ -41,7 +41,7 @@ impl MockServer {
     }
 
     /// Serves one client over any pair of byte streams, a message a line.
-    pub async fn serve_lines(&self, input: impl AsyncRead + Unpin, mut output: impl AsyncWrite + Unpin) {
+    async fn serve_lines(&self, input: impl AsyncRead + Unpin, mut output: impl AsyncWrite + Unpin) {
         let (out, mut parts) = mpsc::unbounded_channel();
         self.subscribe(out.clone());
         let read = async {
