@@ -1,13 +1,16 @@
 //! The writes in flight in this process, so that a repeat can share the first one's whole reply.
 
-use std::collections::{HashMap, hash_map::Entry};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::Arc,
+};
 
 use parking_lot::Mutex;
 use surecall_health_core::{Digest, Reply, operation::Operation};
-use tokio::sync::watch;
+use tokio::sync::SetOnce;
 
 #[derive(Debug, Default)]
-pub(super) struct Flights(Mutex<HashMap<Digest, watch::Receiver<Option<Landing>>>>);
+pub(super) struct Flights(Mutex<HashMap<Digest, Watcher>>);
 
 /// How a flight ended.
 #[derive(Clone, Debug)]
@@ -15,7 +18,7 @@ pub(super) struct Landing {
     pub(super) arguments: Digest,
     pub(super) reply: Reply,
     /// Unless the write was held before it ran.
-    pub(super) operation: Option<std::sync::Arc<Operation>>,
+    pub(super) operation: Option<Arc<Operation>>,
 }
 
 pub(super) enum Seat<'a> {
@@ -27,25 +30,26 @@ pub(super) enum Seat<'a> {
 pub(super) struct Flight<'a> {
     flights: &'a Flights,
     identity: Digest,
-    landed: watch::Sender<Option<Landing>>,
+    watcher: Watcher,
 }
 
-pub(super) struct Watcher(watch::Receiver<Option<Landing>>);
+#[derive(Clone, Debug, Default)]
+pub(super) struct Watcher(Arc<SetOnce<Option<Box<Landing>>>>);
 
 impl Flights {
     pub(super) fn board(&self, identity: Digest) -> Seat<'_> {
         match self.0.lock().entry(identity) {
-            Entry::Occupied(first) => Seat::Repeat(Watcher(first.get().clone())),
-            Entry::Vacant(free) => {
-                let (landed, watcher) = watch::channel(None);
-                free.insert(watcher);
-                Seat::First(Flight { flights: self, identity, landed })
-            }
+            Entry::Occupied(first) => Seat::Repeat(first.get().clone()),
+            Entry::Vacant(free) => Seat::First(Flight {
+                flights: self,
+                identity,
+                watcher: free.insert(Watcher::default()).clone(),
+            }),
         }
     }
 
     pub(super) async fn drain(&self) {
-        let open: Vec<_> = self.0.lock().values().cloned().map(Watcher).collect();
+        let open: Vec<_> = self.0.lock().values().cloned().collect();
         for watcher in open {
             watcher.landing().await;
         }
@@ -55,23 +59,28 @@ impl Flights {
 impl Flight<'_> {
     /// Tells the repeats, if there are any.
     pub(super) fn land(self, landing: impl FnOnce() -> Landing) {
-        let landed = self.landed.clone();
-        drop(self);
-        if !landed.is_closed() {
-            landed.send_replace(Some(landing()));
+        self.end(|| Some(landing().into()));
+    }
+
+    fn end(&self, landing: impl FnOnce() -> Option<Box<Landing>>) {
+        let Watcher(landed) = &self.watcher;
+        if !landed.initialized() {
+            self.flights.0.lock().remove(&self.identity);
+            // Nobody can start to watch any more.
+            _ = landed.set(if Arc::strong_count(landed) > 1 { landing() } else { None });
         }
     }
 }
 
 impl Drop for Flight<'_> {
     fn drop(&mut self) {
-        self.flights.0.lock().remove(&self.identity);
+        self.end(|| None);
     }
 }
 
 impl Watcher {
     /// `None` if the flight's task died.
-    pub(super) async fn landing(mut self) -> Option<Landing> {
-        self.0.wait_for(Option::is_some).await.ok()?.clone()
+    pub(super) async fn landing(self) -> Option<Landing> {
+        self.0.wait().await.as_deref().cloned()
     }
 }
