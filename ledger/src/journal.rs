@@ -4,12 +4,14 @@ mod table;
 #[cfg(test)]
 pub(crate) mod tests;
 
+use std::sync::Arc;
+
 use surecall_health_core::{
     Baseline, Code, Verdict,
     operation::{Admission, Intent, Mode, Operation, Resolution},
 };
 
-pub(crate) use self::table::{SCHEMA, find, newest, prune};
+pub(crate) use self::table::{SCHEMA, STANDING, find, newest, prune};
 use crate::{
     Ledger, approvals,
     error::Result,
@@ -26,7 +28,8 @@ impl Ledger {
     pub async fn begin(&self, intent: Intent, claim: Option<approvals::Claim>) -> Result<Admission> {
         let admit = move |tx: &mut Tx<'_>| {
             let now = tx.now();
-            let last = table::newest(tx, intent.identity)?;
+            let last = last_like(tx, &intent)?;
+            let last_id = last.as_ref().map(|last| last.id().to_owned());
             let admission = match (intent.admit(last, tx.me(), now), claim) {
                 (Admission::Run(operation, mode), Some(claim)) => {
                     approvals::claim(tx, &claim, operation, mode, now)?
@@ -35,7 +38,11 @@ impl Ledger {
             };
             if let Admission::Run(operation, _) = &admission {
                 tx.announce()?;
-                table::save(tx, operation)?;
+                match last_id {
+                    Some(id) if id == operation.id() => table::update(tx, operation)?,
+                    Some(id) => table::supersede(tx, &id).and_then(|()| table::insert(tx, operation))?,
+                    None => table::insert(tx, operation)?,
+                }
             }
             Ok(admission)
         };
@@ -45,6 +52,7 @@ impl Ledger {
             Admission::Join(_) | Admission::Hold(_) => None,
         });
         self.submit(job);
+        let _waiting = self.intents_waiting().clone();
         admission.await
     }
 
@@ -67,7 +75,7 @@ impl Ledger {
         let note = move |tx: &mut Tx<'_>| {
             let mut operation = table::get(tx, &id)?;
             operation.baseline = baseline;
-            table::save(tx, &operation)
+            table::update(tx, &operation)
         };
         self.transact(Access::Write, note).await
     }
@@ -76,17 +84,16 @@ impl Ledger {
     ///
     /// If the store is out of order, this fails and the verdict is recorded once it is back.
     pub async fn settle(&self, id: &str, verdict: Verdict, still_open: bool) -> Result<Operation> {
-        self.conclude(id, move |operation, tx| {
-            if operation.runner.as_ref() == Some(tx.me()) {
-                operation.settle(verdict.clone(), still_open, tx.now());
-            } else {
-                // This process was taken for dead. Its word is a late one, and ends nobody else's work.
-                let listener = operation.listener.take();
-                operation.settle_late(verdict.clone(), tx.now());
-                operation.listener = listener;
-            }
-        })
-        .await
+        self.conclude(id, move |operation, tx| end_run(operation, verdict.clone(), still_open, tx)).await
+    }
+
+    /// [`settle`](Self::settle) for a success, which waits for no other write's sync.
+    ///
+    /// While an intent is on its way to the disk, this only queues the verdict for the next commit. A
+    /// crash before that leaves the operation uncertain, like the others that were in flight.
+    pub async fn succeed(&self, id: &str, verdict: Verdict) -> Result<()> {
+        let stored = self.conclude(id, move |operation, tx| end_run(operation, verdict.clone(), false, tx));
+        if Arc::strong_count(self.intents_waiting()) > 1 { Ok(()) } else { stored.await.map(drop) }
     }
 
     /// Records how the attempt that was left open has ended. It outlasts an outage, like `settle`.
@@ -97,13 +104,13 @@ impl Ledger {
     /// Notes that a caller was told of an operation's success, so that the next one like it is new.
     pub fn heard(&self, id: &str) {
         let id = id.to_owned();
-        self.submit(job::debt(move |tx| table::mark_heard(tx, &id, true)));
+        self.submit(job::debt(move |tx| table::mark_heard(tx, &id)));
     }
 
     /// Takes [`heard`](Self::heard) back.
     pub fn unheard(&self, id: &str) {
         let id = id.to_owned();
-        self.submit(job::debt(move |tx| table::mark_heard(tx, &id, false)));
+        self.submit(job::debt(move |tx| table::mark_unheard(tx, &id)));
     }
 
     /// Takes a person's word on whether an operation happened.
@@ -112,15 +119,15 @@ impl Ledger {
         let resolve = move |tx: &mut Tx<'_>| {
             let mut operation = table::get(tx, &id)?;
             operation.resolve(resolution, tx.now())?;
-            save_verdict(tx, &operation)?;
             events::resolved(tx, &operation, tx.now())?;
+            save_verdict(tx, &operation)?;
             Ok(operation)
         };
         self.transact(Access::Synced, resolve).await
     }
 
-    /// Applies a `rule` that gives an operation its verdict, now or after an outage.
-    async fn conclude<R>(&self, id: &str, rule: R) -> Result<Operation>
+    /// Queues a `rule` that gives an operation its verdict, now or after an outage.
+    fn conclude<R>(&self, id: &str, rule: R) -> impl Future<Output = Result<Operation>> + use<R>
     where
         R: Fn(&mut Operation, &Tx<'_>) + Clone + Send + 'static,
     {
@@ -135,16 +142,35 @@ impl Ledger {
         let (job, operation) =
             job::request(Access::Write, apply, |_| Some(job::debt(move |tx| again(tx).map(drop))));
         self.submit(job);
-        operation.await
+        operation
+    }
+}
+
+fn end_run(operation: &mut Operation, verdict: Verdict, still_open: bool, tx: &Tx<'_>) {
+    if operation.runner.as_ref() == Some(tx.me()) {
+        operation.settle(verdict, still_open, tx.now());
+    } else {
+        // This process was taken for dead. Its word is a late one, and ends nobody else's work.
+        let listener = operation.listener.take();
+        operation.settle_late(verdict, tx.now());
+        operation.listener = listener;
+    }
+}
+
+/// The operation that decides what `intent` may do. A success that was heard matters only to a caller
+/// who asked before it came.
+fn last_like(tx: &mut Tx<'_>, intent: &Intent) -> Result<Option<Operation>> {
+    match table::newest(tx, intent.identity)? {
+        None if !intent.waited.is_zero() => table::heard_in(tx, intent.identity, intent.waited),
+        last => Ok(last),
     }
 }
 
 fn save_verdict(tx: &mut Tx<'_>, operation: &Operation) -> Result<()> {
-    table::save(tx, operation)?;
     if operation.approval.is_some() {
         approvals::settled(tx, operation, tx.now())?;
     }
-    Ok(())
+    table::update(tx, operation)
 }
 
 /// Lets go of an operation that was admitted, if that was committed, though its caller was refused.
@@ -157,6 +183,6 @@ fn abandon(tx: &mut Tx<'_>, admitted: &Operation, mode: Mode) -> Result<()> {
         save_verdict(tx, &operation)
     } else {
         operation.runner = None;
-        table::save(tx, &operation)
+        table::update(tx, &operation)
     }
 }

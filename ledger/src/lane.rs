@@ -1,6 +1,6 @@
 //! Runs jobs in order on one connection, and commits those that wait together as one group.
 //!
-//! A sync costs the same for one job as for hundreds, and jobs pile up while the last sync is under
+//! A sync costs little more for many jobs than for one, and jobs pile up while the last sync is under
 //! way. So the busier the ledger is, the less each write pays, and a lone write waits for nothing.
 
 use std::{
@@ -60,15 +60,31 @@ impl Worker {
     ) -> Result<()> {
         let mut group = mem::take(&mut self.owed);
         group.extend(jobs);
-        let (outcomes, result) = match self.commit(&mut group) {
-            Ok(outcomes) => (outcomes, Ok(())),
+        let outcomes = match self.commit(&mut group) {
+            Ok(outcomes) => outcomes,
             Err(error) => {
                 group.extend(waiting);
-                (vec![Err(error.clone()); group.len()], Err(error))
+                group.into_iter().for_each(|job| self.finish(job, Err(error.clone())));
+                return Err(error);
             }
         };
-        self.owed.extend(group.into_iter().zip(outcomes).filter_map(|(job, outcome)| job.finish(outcome)));
-        result
+        let (durable, others): (Vec<_>, Vec<_>) =
+            group.into_iter().zip(outcomes).partition(|(job, _)| job.access() == Access::Synced);
+        others.into_iter().for_each(|(job, outcome)| self.finish(job, outcome));
+        let synced = if durable.is_empty() { Ok(()) } else { self.sync() };
+        durable.into_iter().for_each(|(job, outcome)| self.finish(job, synced.clone().and(outcome)));
+        synced
+    }
+
+    fn finish(&mut self, job: Box<dyn Job>, outcome: Result<()>) {
+        self.owed.extend(job.finish(outcome));
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        let mut connection = self.connection.take().ok_or(LedgerError::Stopped)?;
+        connection.sync()?;
+        self.connection = Some(connection);
+        Ok(())
     }
 
     fn commit(&mut self, group: &mut [Box<dyn Job>]) -> Result<Vec<Result<()>>> {
@@ -105,6 +121,9 @@ pub(crate) enum Lane {
     Inline(Arc<Mutex<Worker>>),
     /// Runs them on a thread, which starts with the first job.
     Threaded { idle: Mutex<Option<Worker>>, group_size: usize, thread: OnceLock<Result<Thread>> },
+    /// Hands them to a simulation, which runs them in groups on tokio's clock.
+    #[cfg(feature = "simulation")]
+    Driven(tokio::sync::mpsc::UnboundedSender<Box<dyn Job>>),
 }
 
 pub(crate) struct Thread {
@@ -128,7 +147,9 @@ impl Lane {
 
     pub(crate) fn submit(&self, job: Box<dyn Job>) {
         match self {
-            Self::Inline(worker) => run_inline(worker, Some(job)),
+            Self::Inline(worker) => run_inline(worker, vec![job]),
+            #[cfg(feature = "simulation")]
+            Self::Driven(jobs) => drop(jobs.send(job)),
             Self::Threaded { idle, group_size, thread } => {
                 match thread.get_or_init(|| Thread::start(idle.lock().take(), *group_size)) {
                     // A job that is dropped tells its caller that the worker has stopped.
@@ -141,11 +162,11 @@ impl Lane {
 }
 
 /// With no thread to come back to what is owed, that falls to a task on tokio's clock.
-fn run_inline(shared: &Arc<Mutex<Worker>>, job: Option<Box<dyn Job>>) {
+pub(crate) fn run_inline(shared: &Arc<Mutex<Worker>>, jobs: Vec<Box<dyn Job>>) {
     let mut worker = shared.lock();
     // An earlier debt has its task already, unless this is that task.
-    let is_covered = job.is_some() && !worker.owed.is_empty();
-    if let Err(LedgerError::Stopped) = worker.run(job, None) {
+    let is_covered = !jobs.is_empty() && !worker.owed.is_empty();
+    if let Err(LedgerError::Stopped) = worker.run(jobs, None) {
         worker.owed.clear();
     }
     if !is_covered
@@ -155,7 +176,7 @@ fn run_inline(shared: &Arc<Mutex<Worker>>, job: Option<Box<dyn Job>>) {
         let shared = Arc::downgrade(shared);
         runtime.spawn(async move {
             tokio::time::sleep(RETRY).await;
-            shared.upgrade().inspect(|shared| run_inline(shared, None));
+            shared.upgrade().inspect(|shared| run_inline(shared, Vec::new()));
         });
     }
 }

@@ -31,6 +31,8 @@ struct Inner {
     store: Arc<Store>,
     pruner: Arc<Pruner>,
     events: events::Buffer,
+    /// Each caller that waits for an intent to be synced holds a clone.
+    intents_waiting: Arc<()>,
 }
 
 impl Ledger {
@@ -86,13 +88,14 @@ impl Ledger {
         Self::new(store, journal, queries)
     }
 
-    fn new(store: Arc<Store>, journal: Lane, queries: Option<Lane>) -> Self {
+    pub(crate) fn new(store: Arc<Store>, journal: Lane, queries: Option<Lane>) -> Self {
         Self(Arc::new(Inner {
             journal,
             queries,
             store,
             pruner: Arc::default(),
             events: events::Buffer::default(),
+            intents_waiting: Arc::default(),
         }))
     }
 
@@ -104,9 +107,9 @@ impl Ledger {
         self.0.pruner.start(retention);
     }
 
-    /// The same with the default retention, unless one is set already.
+    /// The same with the retention that was last chosen for this state, by any process, or else the default.
     pub fn retain_by_default(&self) {
-        self.0.pruner.start_unless_set(Retention::default());
+        self.0.pruner.start_unless_set();
     }
 
     /// The key for digests of arguments: random, and the same for all who share this state.
@@ -170,6 +173,10 @@ impl Ledger {
 
     pub(crate) fn event_buffer(&self) -> &events::Buffer {
         &self.0.events
+    }
+
+    pub(crate) fn intents_waiting(&self) -> &Arc<()> {
+        &self.0.intents_waiting
     }
 
     pub(crate) fn store(&self) -> &Store {

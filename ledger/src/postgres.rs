@@ -24,7 +24,7 @@ pub use self::key::StateKey;
 use self::{lease::Lease, session::Session, settings::Settings};
 use crate::{
     error::{LedgerError, Result},
-    sql::{Access, Connection, Dialect, Param, Visit},
+    sql::{Access, Connection, Dialect, Param, Savepoint, Visit},
 };
 
 /// How long the server gets to answer in a transaction that writes, and to begin any.
@@ -111,8 +111,8 @@ impl Connection for Postgres {
         self.session.script("COMMIT", PROMPT).map(drop)
     }
 
-    fn savepoint(&mut self, sql: &'static str) -> Result<()> {
-        self.session.defer(sql);
+    fn savepoint(&mut self, step: Savepoint) -> Result<()> {
+        self.session.defer(step.sql());
         Ok(())
     }
 

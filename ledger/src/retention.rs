@@ -24,6 +24,10 @@ const BATCH: u64 = 1000;
 /// The pause after a round that found nothing more to delete.
 const PAUSE: Duration = Duration::from_secs(10);
 
+/// The last retention that was chosen, for processes that choose none. It has one row at most.
+pub(crate) const SCHEMA: &str =
+    "CREATE TABLE retention (id BIGINT PRIMARY KEY, seconds BIGINT NOT NULL, max_events BIGINT NOT NULL)";
+
 /// How much history a state keeps. Operations in doubt, and named ones that took effect, stay for good.
 ///
 /// ```
@@ -44,32 +48,48 @@ impl Default for Retention {
     }
 }
 
-/// Knows when the next round of pruning is due.
+impl Retention {
+    fn store(self, tx: &mut Tx<'_>) -> Result<Self> {
+        let sql = "
+            INSERT INTO retention VALUES (0, ?1, ?2) ON CONFLICT (id) DO UPDATE SET seconds = ?1, max_events = ?2
+            WHERE retention.seconds <> ?1 OR retention.max_events <> ?2";
+        tx.execute(sql, &[&self.age.as_secs(), &self.max_events]).map(|_| self)
+    }
+
+    fn stored(tx: &mut Tx<'_>) -> Result<Self> {
+        let stored = tx.one("SELECT seconds, max_events FROM retention", &[], |row| {
+            Ok(Self { age: Duration::from_secs(row.get(0)?), max_events: row.get(1)? })
+        });
+        stored.map(Option::unwrap_or_default)
+    }
+}
+
+/// Knows the retention that this process has chosen, if any, and when the next round of pruning is due.
 #[derive(Default)]
-pub(crate) struct Pruner(Mutex<Option<(Retention, Instant)>>);
+pub(crate) struct Pruner(Mutex<Option<(Option<Retention>, Instant)>>);
 
 impl Pruner {
     pub(crate) fn start(&self, retention: Retention) {
-        *self.0.lock() = Some((retention, Instant::now()));
+        *self.0.lock() = Some((Some(retention), Instant::now()));
     }
 
-    pub(crate) fn start_unless_set(&self, retention: Retention) {
-        self.0.lock().get_or_insert((retention, Instant::now()));
+    pub(crate) fn start_unless_set(&self) {
+        self.0.lock().get_or_insert((None, Instant::now()));
     }
 
     /// A round of pruning, unless one began a moment ago or is still under way.
     pub(crate) fn due(self: &Arc<Self>) -> Option<Box<dyn Job>> {
         let mut next = self.0.lock();
-        let (retention, due) = next.as_mut().filter(|(_, due)| *due <= Instant::now())?;
+        let (chosen, due) = next.as_mut().filter(|(_, due)| *due <= Instant::now())?;
         *due = Instant::now() + PAUSE;
-        Some(Box::new(Round { pruner: self.clone(), retention: *retention, deleted: 0 }))
+        Some(Box::new(Round { pruner: self.clone(), chosen: *chosen, deleted: 0 }))
     }
 }
 
 /// Deletes one batch with each commit, until nothing is left to delete.
 struct Round {
     pruner: Arc<Pruner>,
-    retention: Retention,
+    chosen: Option<Retention>,
     deleted: u64,
 }
 
@@ -79,9 +99,13 @@ impl Job for Round {
     }
 
     fn run(&mut self, tx: &mut Tx<'_>) -> Result<()> {
-        let before = tx.now().checked_sub(self.retention.age).unwrap_or(Timestamp::MIN);
+        let retention = match self.chosen {
+            Some(chosen) => chosen.store(tx)?,
+            None => Retention::stored(tx)?,
+        };
+        let before = tx.now().checked_sub(retention.age).unwrap_or(Timestamp::MIN);
         self.deleted = journal::prune(tx, before, BATCH)?
-            + events::prune(tx, before, self.retention.max_events, BATCH)?
+            + events::prune(tx, before, retention.max_events, BATCH)?
             + approvals::prune(tx, before, BATCH)?;
         Ok(())
     }

@@ -10,7 +10,7 @@ use surecall_health_core::operation::Owner;
 use crate::{
     approvals,
     error::{LedgerError, Result},
-    events, journal,
+    events, journal, retention,
     sql::{Access, Connection, Dialect, Tx},
 };
 
@@ -19,7 +19,8 @@ use crate::{
 pub(crate) type Migration = &'static [&'static str];
 
 /// Format `n` is what the first `n` of these make. One that has been released never changes.
-pub(crate) const MIGRATIONS: &[Migration] = &[&[journal::SCHEMA, events::SCHEMA, approvals::SCHEMA, SHARED]];
+pub(crate) const MIGRATIONS: &[Migration] =
+    &[&[journal::SCHEMA, events::SCHEMA, approvals::SCHEMA, SHARED], &[journal::STANDING, retention::SCHEMA]];
 
 /// What a database server needs for the jobs that files and their locks do in a state folder.
 const SHARED: &str = "
@@ -31,7 +32,7 @@ CREATE TABLE leases (owner TEXT PRIMARY KEY, renewed_at BIGINT NOT NULL);
 /// The tables that hold records on every store.
 #[cfg(any(feature = "postgres", feature = "simulation"))]
 pub(crate) fn tables() -> impl Iterator<Item = &'static str> {
-    ["operations"].iter().chain(events::TABLES).chain(approvals::TABLES).copied()
+    ["operations", "retention"].iter().chain(events::TABLES).chain(approvals::TABLES).copied()
 }
 
 /// The one table that every release can read. It has one row.
@@ -61,6 +62,7 @@ pub(crate) fn prepare(connection: &mut dyn Connection, me: &Owner, all: &[Migrat
     }
     tx.execute("UPDATE surecall_state SET format = ?1", &[&all.len()])?;
     tx.commit()?;
+    connection.sync()?;
     Ok(key)
 }
 

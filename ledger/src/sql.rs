@@ -18,7 +18,7 @@ pub(crate) enum Access {
     Read,
     /// It is the only writer on the state, and its commit outlives the process.
     Write,
-    /// The same, and its commit outlives a power cut.
+    /// The same, and its caller is answered only once the commit would outlive a power cut.
     Synced,
 }
 
@@ -28,6 +28,24 @@ pub(crate) enum Dialect {
     Sqlite,
     #[cfg_attr(not(feature = "postgres"), allow(dead_code, reason = "the schema names both dialects"))]
     Postgres,
+}
+
+/// The steps by which one job of a transaction can be undone alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Savepoint {
+    Set,
+    Undo,
+    Release,
+}
+
+impl Savepoint {
+    pub(crate) fn sql(self) -> &'static str {
+        match self {
+            Self::Set => "SAVEPOINT job",
+            Self::Undo => "ROLLBACK TO job",
+            Self::Release => "RELEASE job",
+        }
+    }
 }
 
 /// Called with each row of a query.
@@ -42,14 +60,24 @@ pub(crate) trait Connection: Send {
 
     fn commit(&mut self) -> Result<()>;
 
-    /// Runs a statement on a savepoint. The store may put it off until the next statement.
-    fn savepoint(&mut self, sql: &'static str) -> Result<()>;
+    /// Makes what has been committed outlive a power cut, in a store whose commits do not by themselves.
+    fn sync(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The store may put a step off until it matters.
+    fn savepoint(&mut self, step: Savepoint) -> Result<()>;
 
     /// Runs statements that take no parameters, without caching them.
     fn script(&mut self, sql: &str) -> Result<()>;
 
     /// Runs a statement, and counts the rows that it changed.
     fn execute(&mut self, sql: &str, params: &[&dyn Param]) -> Result<u64>;
+
+    /// The same, for the last step of a job that can fail.
+    fn execute_last(&mut self, sql: &str, params: &[&dyn Param]) -> Result<u64> {
+        self.execute(sql, params)
+    }
 
     fn query(&mut self, sql: &str, params: &[&dyn Param], visit: Visit<'_>) -> Result<()>;
 
@@ -85,15 +113,15 @@ impl<'a> Tx<'a> {
 
     /// Runs `work`, and undoes only that if it fails. The outer error ends the whole transaction.
     pub(crate) fn nested<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<Result<T>> {
-        self.connection.savepoint("SAVEPOINT job")?;
+        self.connection.savepoint(Savepoint::Set)?;
         let result = match work(self) {
             Err(error) if error.is_outage() => return Err(error),
             result => result,
         };
         if result.is_err() {
-            self.connection.savepoint("ROLLBACK TO job")?;
+            self.connection.savepoint(Savepoint::Undo)?;
         }
-        self.connection.savepoint("RELEASE job")?;
+        self.connection.savepoint(Savepoint::Release)?;
         Ok(result)
     }
 
@@ -127,6 +155,12 @@ impl<'a> Tx<'a> {
     /// Runs a statement, and counts the rows that it changed.
     pub(crate) fn execute(&mut self, sql: &str, params: &[&dyn Param]) -> Result<u64> {
         self.connection.execute(sql, params)
+    }
+
+    /// Runs the statement after which nothing in a job can fail. If it is the job's only change, SQLite
+    /// needs no savepoint for it, which would cost a copy of each page that it touches.
+    pub(crate) fn execute_last(&mut self, sql: &str, params: &[&dyn Param]) -> Result<()> {
+        self.connection.execute_last(sql, params).map(drop)
     }
 
     /// Streams the rows of a query.

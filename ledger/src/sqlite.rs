@@ -5,6 +5,7 @@ mod folder;
 mod tests;
 
 use std::{
+    fs::File,
     sync::Arc,
     thread,
     time::{Duration, Instant},
@@ -16,13 +17,16 @@ use surecall_health_core::{Timestamp, operation::Owner};
 pub(crate) use self::folder::{Folder, private_file};
 use crate::{
     error::{LedgerError, Result},
-    sql::{Access, Columns, Connection, Dialect, Param, Row, Value, Visit},
+    sql::{Access, Columns, Connection, Dialect, Param, Row, Savepoint, Value, Visit},
     store::LOCK_PATIENCE,
 };
 
+/// All that `synchronous = FULL` would add is a sync of the log with each commit. [`Sqlite::sync`] does that
+/// afterwards, so that neither other processes nor the jobs that need no sync wait for it.
+///
 /// `fullfsync` is what makes a sync reach the disk on macOS. The log is folded in every 16 MiB or so.
 const SETTINGS: &str = "
-    PRAGMA synchronous = FULL;
+    PRAGMA synchronous = NORMAL;
     PRAGMA fullfsync = ON;
     PRAGMA temp_store = MEMORY;
     PRAGMA wal_autocheckpoint = 4000;
@@ -32,7 +36,27 @@ const SETTINGS: &str = "
 pub(crate) struct Sqlite {
     db: rusqlite::Connection,
     home: Home,
-    syncs: bool,
+    /// The write-ahead log, from its first sync on. SQLite keeps no lock on it that closing this would drop.
+    log: Option<File>,
+    guard: Guard,
+}
+
+/// Where the current job's savepoint stands. It is set just before a change that may have to be undone.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Guard {
+    None,
+    Wanted,
+    Set,
+}
+
+impl Guard {
+    fn before_change(&mut self, db: &rusqlite::Connection) -> Result<()> {
+        if *self == Self::Wanted {
+            db.prepare_cached(Savepoint::Set.sql())?.raw_execute()?;
+            *self = Self::Set;
+        }
+        Ok(())
+    }
 }
 
 enum Home {
@@ -65,7 +89,13 @@ impl Sqlite {
         db.busy_handler(Some(patience()))?;
         db.set_prepared_statement_cache_capacity(128);
         db.execute_batch(SETTINGS)?;
-        Ok(Self { db, home, syncs: true })
+        Ok(Self { db, home, log: None, guard: Guard::None })
+    }
+
+    fn run(&mut self, sql: &str, params: &[&dyn Param]) -> Result<u64> {
+        let mut statement = self.db.prepare_cached(sql)?;
+        bind(&mut statement, params)?;
+        Ok(statement.raw_execute()? as u64)
     }
 
     fn now(&self) -> Timestamp {
@@ -99,35 +129,52 @@ impl Connection for Sqlite {
     }
 
     fn begin(&mut self, access: Access) -> Result<Timestamp> {
-        let syncs = access == Access::Synced;
-        if access != Access::Read && syncs != self.syncs {
-            self.script(if syncs { "PRAGMA synchronous = FULL" } else { "PRAGMA synchronous = NORMAL" })?;
-            self.syncs = syncs;
-        }
-        self.execute(if access == Access::Read { "BEGIN" } else { "BEGIN IMMEDIATE" }, &[])?;
+        self.run(if access == Access::Read { "BEGIN" } else { "BEGIN IMMEDIATE" }, &[])?;
         Ok(self.now())
     }
 
     fn commit(&mut self) -> Result<()> {
-        self.execute("COMMIT", &[]).map(drop)
+        self.run("COMMIT", &[]).map(drop)
     }
 
-    fn savepoint(&mut self, sql: &'static str) -> Result<()> {
-        self.execute(sql, &[]).map(drop)
+    fn sync(&mut self) -> Result<()> {
+        let Home::Folder(folder) = &self.home else { return Ok(()) };
+        let log = self.log.take().map_or_else(|| folder.log(), Ok)?;
+        Ok(self.log.insert(log).sync_data()?)
+    }
+
+    fn savepoint(&mut self, step: Savepoint) -> Result<()> {
+        if self.guard == Guard::Set && step != Savepoint::Set {
+            self.run(step.sql(), &[])?;
+        }
+        self.guard = match step {
+            Savepoint::Set => Guard::Wanted,
+            Savepoint::Undo => self.guard,
+            Savepoint::Release => Guard::None,
+        };
+        Ok(())
     }
 
     fn script(&mut self, sql: &str) -> Result<()> {
+        self.guard.before_change(&self.db)?;
         Ok(self.db.execute_batch(sql)?)
     }
 
     fn execute(&mut self, sql: &str, params: &[&dyn Param]) -> Result<u64> {
-        let mut statement = self.db.prepare_cached(sql)?;
-        bind(&mut statement, params)?;
-        Ok(statement.raw_execute()? as u64)
+        self.guard.before_change(&self.db)?;
+        self.run(sql, params)
+    }
+
+    /// A statement that fails undoes itself.
+    fn execute_last(&mut self, sql: &str, params: &[&dyn Param]) -> Result<u64> {
+        self.run(sql, params)
     }
 
     fn query(&mut self, sql: &str, params: &[&dyn Param], visit: Visit<'_>) -> Result<()> {
         let mut statement = self.db.prepare_cached(sql)?;
+        if !statement.readonly() {
+            self.guard.before_change(&self.db)?;
+        }
         bind(&mut statement, params)?;
         let mut rows = statement.raw_query();
         while let Some(row) = rows.next()? {

@@ -98,7 +98,8 @@ impl<S: Inner> Service<Call> for Journaling<S> {
         let abandoned = call.extension::<Abandoned>().cloned();
         let write = Write::new(self.settings.clone(), take_ready(&mut self.inner), call);
         Either::Right(Box::pin(async move {
-            let task = async move { Parcel { reply: Some(write.run().await), abandoned } };
+            // Boxed, or it would be copied several times on its way into the task.
+            let task = Box::pin(async move { Parcel { reply: Some(write.run().await), abandoned } });
             let parcel = tokio::spawn(task.in_current_span()).await;
             let mut reply = parcel
                 .ok()

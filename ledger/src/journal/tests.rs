@@ -182,6 +182,29 @@ async fn a_failing_job_undoes_itself_and_not_its_neighbours() {
 }
 
 #[tokio::test]
+async fn a_success_waits_to_be_stored_unless_an_intent_waits_for_its_sync() {
+    for state in State::shared() {
+        let ledger = state.open();
+        let (first, second) = (start(&ledger, intent("a")).await, start(&ledger, intent("b")).await);
+        let (release, released) = std::sync::mpsc::channel();
+        drop(ledger.transact(Access::Read, move |_| Ok(released.recv())));
+
+        let mut third = Box::pin(ledger.begin(intent("c"), None));
+        assert!((&mut third).now_or_never().is_none());
+        assert!(ledger.succeed(&first, success()).now_or_never().is_some());
+        drop(third);
+        let mut last = Box::pin(ledger.succeed(&second, success()));
+        assert!((&mut last).now_or_never().is_none());
+
+        release.send(()).unwrap();
+        last.await.unwrap();
+        for id in [first, second] {
+            assert!(state.open().operation(&id).await.unwrap().unwrap().verdict.unwrap().is_success());
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_long_query_holds_up_no_write() {
     for state in State::shared() {
         let ledger = state.open();
@@ -198,5 +221,47 @@ async fn a_long_query_holds_up_no_write() {
             release.send(()).unwrap();
         };
         assert_eq!(tokio::join!(query, write).0.unwrap(), (0, 0), "a query sees one snapshot");
+    }
+}
+
+#[tokio::test]
+async fn a_heard_success_holds_only_a_repeat_that_was_asked_before_it_came() {
+    for state in State::all() {
+        let ledger = state.open();
+        let id = start(&ledger, intent("a")).await;
+        ledger.settle(&id, success(), false).await.unwrap();
+        ledger.heard(&id);
+
+        let early = |what| Intent { waited: Duration::from_secs(600), ..intent(what) };
+        let Ok(Admission::Hold(told)) = ledger.begin(early("a"), None).await else { panic!("not held") };
+        assert_eq!(told.operation, Some(id));
+        start(&ledger, early("b")).await;
+        start(&ledger, intent("a")).await;
+    }
+}
+
+#[tokio::test]
+async fn an_operation_that_a_later_one_followed_never_decides_again() {
+    let failed = Verdict::not_sent(Code::Unavailable, "it is down");
+    for state in State::all() {
+        let ledger = state.open();
+        for (row, end) in [("failed", failed.clone()), ("succeeded", success())] {
+            let first = start(&ledger, intent(row)).await;
+            ledger.settle(&first, end, false).await.unwrap();
+            ledger.heard(&first);
+            let second = start(&ledger, intent(row)).await;
+            ledger.settle(&second, success(), false).await.unwrap();
+            ledger.heard(&second);
+
+            ledger.unheard(&first);
+            ledger.settle_late(&first, success()).await.unwrap();
+            let third = start(&ledger, intent(row)).await;
+
+            ledger.settle(&third, success(), false).await.unwrap();
+            ledger.heard(&third);
+            ledger.unheard(&third);
+            let repeat = ledger.begin(intent(row), None).await.unwrap();
+            assert!(matches!(repeat, Admission::Hold(told) if told.operation == Some(third)), "{row}");
+        }
     }
 }

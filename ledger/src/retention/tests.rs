@@ -61,3 +61,19 @@ async fn a_backlog_goes_one_batch_a_commit_after_thirty_days() {
     let counts = [count(&ledger).await, count(&ledger).await, count(&ledger).await];
     assert_eq!(counts, [2 * BATCH + 1, 1, 0]);
 }
+
+#[tokio::test]
+async fn a_process_that_chooses_no_retention_follows_the_last_that_did() {
+    for state in State::shared() {
+        let (chooser, other) = (state.open(), state.open());
+        chooser.retain(NOTHING);
+        chooser.check().await.unwrap();
+        chooser.flush().await;
+
+        let id = start(&other, brief("a")).await;
+        other.settle(&id, success(), false).await.unwrap();
+        other.retain_by_default();
+        other.check().await.unwrap();
+        assert_eq!(count(&other).await, 0);
+    }
+}

@@ -79,4 +79,10 @@ async fn a_state_in_the_first_format_opens_whole() {
     assert_eq!(ledger.approvals().audit(Default::default()).await.unwrap().len(), 5);
     ledger.approvals().verify_audit(None).await.unwrap();
     start(&ledger, intent("new")).await;
+
+    for id in &operations {
+        let identity = ledger.operation(id).await.unwrap().unwrap().intent.identity;
+        let found = ledger.query(move |tx| journal::newest(tx, identity)).await.unwrap();
+        assert_eq!(found.unwrap().id(), id, "a repeat finds it");
+    }
 }

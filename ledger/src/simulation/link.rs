@@ -7,7 +7,7 @@ use surecall_health_core::{Timestamp, operation::Owner};
 use super::Process;
 use crate::{
     error::{LedgerError, Result},
-    sql::{Access, Connection, Dialect, Param, Visit},
+    sql::{Access, Connection, Dialect, Param, Savepoint, Visit},
     sqlite::Sqlite,
 };
 
@@ -65,8 +65,8 @@ impl Connection for Link {
         self.end("COMMIT").and(told)
     }
 
-    fn savepoint(&mut self, sql: &'static str) -> Result<()> {
-        self.database()?.savepoint(sql)
+    fn savepoint(&mut self, step: Savepoint) -> Result<()> {
+        self.database()?.savepoint(step)
     }
 
     fn script(&mut self, sql: &str) -> Result<()> {
@@ -75,6 +75,10 @@ impl Connection for Link {
 
     fn execute(&mut self, sql: &str, params: &[&dyn Param]) -> Result<u64> {
         self.database()?.execute(sql, params)
+    }
+
+    fn execute_last(&mut self, sql: &str, params: &[&dyn Param]) -> Result<u64> {
+        self.database()?.execute_last(sql, params)
     }
 
     fn query(&mut self, sql: &str, params: &[&dyn Param], visit: Visit<'_>) -> Result<()> {

@@ -57,6 +57,13 @@ impl Folder {
         Ok(path)
     }
 
+    /// The write-ahead log of a database that is open. It lies beside the file that a link leads to.
+    pub(crate) fn log(&self) -> io::Result<File> {
+        let mut path = self.path.join(DATABASE).canonicalize()?.into_os_string();
+        path.push("-wal");
+        OpenOptions::new().write(true).open(path)
+    }
+
     pub(crate) fn announce(&self, me: &Owner) -> io::Result<()> {
         if self.presence.get().is_some() {
             return Ok(());

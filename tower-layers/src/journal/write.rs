@@ -126,6 +126,10 @@ impl<S: Inner> Write<S> {
 
         let late = reply.late.take();
         journal.keep(&reply);
+        if word.is_success() && late.is_none() {
+            let _ = journal.ledger().succeed(operation.id(), word).await.inspect_err(unsettled);
+            return reply;
+        }
         let settled = journal.ledger().settle(operation.id(), word, late.is_some()).await;
         match settled.inspect_err(unsettled).ok().and_then(|settled| settled.verdict) {
             // The late answer to an earlier call came while this one was looking.
