@@ -11,15 +11,12 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
-use parking_lot::Mutex;
 use pin_project_lite::pin_project;
-use surecall_health_core::{
-    Call, Code, EffectClass, Judge, Kind, Object, Reply, RetryOwner, Status, Step, Verdict,
-};
+use surecall_health_core::{Call, Code, EffectClass, Kind, Object, Reply, RetryOwner, Status, Step, Verdict};
 use surecall_oauth_refresh::{Credentials, Denial, Lease};
 use tower::{Layer, Service};
 
-use crate::send::{Inner, broke, resend, send, take_ready};
+use crate::send::{Inner, Spare, resend, send, take_ready, unanswered};
 
 /// Puts the token on every call. When the server rejects it, refreshes once and resends once.
 ///
@@ -55,12 +52,7 @@ impl<S: Clone> Layer<S> for RefreshLayer {
     type Service = Refresh<S>;
 
     fn layer(&self, inner: S) -> Refresh<S> {
-        let shared = Shared {
-            credentials: self.credentials.clone(),
-            spare: Mutex::new(inner.clone()),
-            stream_takes_no_token: self.stream_takes_no_token.clone(),
-        };
-        Refresh { inner, shared: shared.into() }
+        Refresh { shared: Spare::new(self.clone(), &inner), inner }
     }
 }
 
@@ -71,13 +63,7 @@ pub struct Refresh<S> {
     shared: Arc<Shared<S>>,
 }
 
-#[derive(Debug)]
-struct Shared<S> {
-    credentials: Credentials,
-    /// Cloned for a resend, so that a call with a good token need not clone the service.
-    spare: Mutex<S>,
-    stream_takes_no_token: Arc<AtomicBool>,
-}
+type Shared<S> = Spare<RefreshLayer, S>;
 
 impl<S: Inner> Service<Call> for Refresh<S> {
     type Response = Reply;
@@ -90,7 +76,7 @@ impl<S: Inner> Service<Call> for Refresh<S> {
 
     fn call(&mut self, call: Call) -> Refreshing<S> {
         let shared = self.shared.clone();
-        let state = match shared.credentials.ready() {
+        let state = match shared.settings.credentials.ready() {
             Some(lease) => {
                 let sent = self.inner.call(with_token(&call, &lease));
                 State::Sent { sent, context: Some((shared, call, lease)) }
@@ -103,7 +89,7 @@ impl<S: Inner> Service<Call> for Refresh<S> {
 
 impl<S: Inner> Shared<S> {
     async fn lease_and_send(self: Arc<Self>, mut inner: S, call: Call) -> Reply {
-        let lease = match unless_cancelled(&call, self.credentials.lease()).await {
+        let lease = match unless_cancelled(&call, self.settings.credentials.lease()).await {
             Some(Ok(lease)) => lease,
             Some(Err(denial)) => return Verdict::from(denial).into(),
             None => {
@@ -121,29 +107,29 @@ impl<S: Inner> Shared<S> {
         let is_worth_a_refresh = match call.kind() {
             // The process is ending.
             Kind::Close => false,
-            Kind::Listen => !self.stream_takes_no_token.load(Relaxed),
+            Kind::Listen => !self.settings.stream_takes_no_token.load(Relaxed),
             _ => true,
         };
         if Step::after(&reply.verdict, call.class()) != Step::Refresh || !is_worth_a_refresh {
             return self.name_the_fix(reply).await;
         }
-        let lease = match unless_cancelled(&call, self.credentials.renew(&lease)).await {
+        let lease = match unless_cancelled(&call, self.settings.credentials.renew(&lease)).await {
             Some(Ok(lease)) => lease,
             Some(Err(denial)) => return explained(reply, denial),
             None => return reply,
         };
         let doubt = (reply.verdict.status == Status::Uncertain).then(|| reply.verdict.clone());
-        let mut inner = self.spare.lock().clone();
+        let mut inner = self.service();
         let reply = resend(&mut inner, with_token(&call, &lease)).await.following(reply, RetryOwner::Refresh);
         let reply = match reply.verdict.code {
             // A pause would also stop the refreshes of calls, which work.
             Some(Code::InvalidToken)
                 if matches!(call.kind(), Kind::Listen) && is_accepted(&mut inner, &lease).await =>
             {
-                self.stream_takes_no_token.store(true, Relaxed);
+                self.settings.stream_takes_no_token.store(true, Relaxed);
                 reply
             }
-            Some(Code::InvalidToken) => explained(reply, self.credentials.give_up(&lease).await),
+            Some(Code::InvalidToken) => explained(reply, self.settings.credentials.give_up(&lease).await),
             _ => self.name_the_fix(reply).await,
         };
         doubt.iter().fold(reply, Reply::after_doubt)
@@ -152,8 +138,12 @@ impl<S: Inner> Shared<S> {
     async fn name_the_fix(&self, reply: Reply) -> Reply {
         let Verdict { code, cause, required_scope, .. } = &reply.verdict;
         let denial = match code {
-            Some(Code::InsufficientScope) => self.credentials.lacking(required_scope.as_deref()).await,
-            Some(Code::Redirected) => self.credentials.redirected(cause.as_deref().unwrap_or_default()),
+            Some(Code::InsufficientScope) => {
+                self.settings.credentials.lacking(required_scope.as_deref()).await
+            }
+            Some(Code::Redirected) => {
+                self.settings.credentials.redirected(cause.as_deref().unwrap_or_default())
+            }
             _ => return reply,
         };
         explained(reply, denial)
@@ -210,8 +200,7 @@ impl<S: Inner> Future for Refreshing<S> {
                 StateProjection::Slow { rest } => return rest.as_mut().poll(cx).map(Ok),
             };
             let (shared, call, lease) = context.expect("the future is not polled after it is ready");
-            let reply =
-                answer.unwrap_or_else(|error| Judge::default().judge(broke(error.into()), call.class()));
+            let reply = answer.unwrap_or_else(|error| unanswered(error.into(), call.class()));
             if !matches!(
                 reply.verdict.code,
                 Some(Code::InvalidToken | Code::InsufficientScope | Code::Redirected)
