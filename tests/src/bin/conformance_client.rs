@@ -28,8 +28,11 @@ struct Host {
 async fn main() -> Result<(), BoxError> {
     let url = env::args().nth(1).ok_or("give the server's URL")?;
     let scenario = env::var("MCP_CONFORMANCE_SCENARIO")?;
-    let context =
+    let mut context =
         env::var("MCP_CONFORMANCE_CONTEXT").map_or(Ok(Value::Null), |it| serde_json::from_str(&it))?;
+    if context.get("client_secret").is_some() && context.get("issuer").is_none() {
+        context["issuer"] = issuer_of(&url).await?;
+    }
     let server = Surecall::http(url, Ledger::memory()).oauth(oauth(&scenario, &context)?).build()?;
     let host = Host { server, revision: env::var("MCP_CONFORMANCE_PROTOCOL_VERSION")? };
 
@@ -69,6 +72,14 @@ fn oauth(scenario: &str, context: &Value) -> Result<OAuth, BoxError> {
     oauth = given("issuer").fold(oauth, OAuth::issuer);
     Ok(given("private_key_pem")
         .try_fold(oauth, |it, pem| PrivateKey::from_pem(pem).map(|key| it.private_key(key)))?)
+}
+
+/// A secret comes with its issuer's name. One scenario leaves that out, so the person looks it up.
+async fn issuer_of(server: &str) -> Result<Value, BoxError> {
+    let url = reqwest::Url::parse(server)?.join("/.well-known/oauth-protected-resource/mcp")?;
+    let metadata: Value =
+        reqwest::Client::builder().no_proxy().build()?.get(url).send().await?.json().await?;
+    Ok(metadata["authorization_servers"][0].clone())
 }
 
 /// The calls that the scenario dictates, or else one to each listed tool.
