@@ -47,4 +47,3 @@ pub use secrecy::{ExposeSecret, SecretString};
 pub use settings::{ClientAuth, Flow, OAuth, Resource};
 pub use sign_in::{PendingSignIn, SignIn, SignedIn, SignedOut};
 pub use store::{CredentialStore, MemoryStore, StoreError, StoreFuture, StoreLock};
-pub use url::Url;

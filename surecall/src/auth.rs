@@ -17,11 +17,11 @@
 
 use std::sync::Arc;
 
-use secrecy::{ExposeSecret, SecretString};
 use surecall_ledger::Ledger;
 pub use surecall_oauth_refresh::{
-    ClientAuth, CredentialStore, Credentials, Error as AuthError, Flow, OAuth, PendingSignIn, PrivateKey,
-    Refusal, Resource, SignIn, SignedIn, SignedOut,
+    ClientAuth, CredentialStore, Credentials, Error as AuthError, ExposeSecret, Flow, OAuth, PendingSignIn,
+    PrivateKey, Refusal, Resource, SecretString, SignIn, SignedIn, SignedOut, StoreError, StoreFuture,
+    StoreLock,
 };
 use surecall_tower_layers::RefreshLayer;
 use tower::{

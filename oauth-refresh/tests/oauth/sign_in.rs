@@ -1,6 +1,7 @@
 use surecall_health_core::Code;
-use surecall_oauth_refresh::{SignedOut, Url};
+use surecall_oauth_refresh::SignedOut;
 use surecall_testkit::{MockOAuth, MockServer};
+use url::Url;
 
 use super::*;
 
