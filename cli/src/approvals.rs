@@ -15,7 +15,7 @@ use surecall::{
 
 use crate::{
     exit::{Exit, Failure},
-    options::{ConfigFile, Format},
+    options::{ConfigFile, Format, os_user},
     output,
 };
 
@@ -119,11 +119,11 @@ impl Args {
         let decide = async |action, Choice { id, reason, fingerprint }| {
             let decision = Decision::new(action, me.clone()).because(reason.unwrap_or_default());
             let decision = fingerprint.into_iter().fold(decision, Decision::having_seen);
-            Ok::<_, Failure>(show::decided(&approvals.decide(&id, decision).await?, format)?)
+            Ok::<_, Failure>(show::decided(&approvals.decide(id.trim(), decision).await?, format)?)
         };
         match self.command {
             Command::List(list) => list.run(&approvals, format).await?,
-            Command::Show { id } => show::whole(&approvals.get(&id).await?, format)?,
+            Command::Show { id } => show::whole(&approvals.get(id.trim()).await?, format)?,
             Command::Review if format.json => {
                 return Err(Failure::usage("`review` is interactive; leave out --json"));
             }
@@ -147,7 +147,7 @@ impl Args {
 
 /// Whoever can write the state can claim any name, so the audit also says who was logged in.
 fn reviewer(config: &Config, name: Option<&str>) -> Reviewer {
-    let login = whoami::username().unwrap_or_else(|_| "unknown".into());
+    let login = os_user();
     config.reviewer(name.unwrap_or(&login)).via(format!("terminal of {login}"))
 }
 

@@ -43,7 +43,7 @@ pub(crate) struct Args {
 struct Console {
     config: Config,
     ledger: Ledger,
-    /// Where people open it. A request for any other host is refused.
+    /// Where people open it, up to a final slash. A request for any other host is refused.
     url: Url,
     door: Door,
     cookies: Cookies,
@@ -92,7 +92,13 @@ async fn serve(
         Some(_) => settings.url.as_ref(),
         None => local_url.filter(|url| url.port() == Some(bound.port())),
     };
-    let url = url.cloned().map_or_else(|| format!("http://{bound}").parse(), Ok).map_err(Failure::failed)?;
+    let mut url: Url =
+        url.cloned().map_or_else(|| format!("http://{bound}").parse(), Ok).map_err(Failure::failed)?;
+    if settings.oidc.is_none() {
+        // A browser sends a cookie to every port of this host, but only under its path. Keeping that a secret
+        // keeps the session from the other servers here, such as one that an agent has started.
+        url.set_path(&format!("{}/", session::random()));
+    }
     let (door, secret) = Door::new(settings.oidc.as_ref(), &url, format)?;
     let console = Arc::new(Console {
         cookies: Cookies::new(&secret, &url).map_err(Failure::usage)?,

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
-use jiff::{Timestamp, civil, tz::TimeZone};
+use jiff::Timestamp;
 use surecall::{
     Ledger,
     watch::{Event, Filter},
@@ -10,7 +10,7 @@ use surecall::{
 
 use crate::{
     exit::{Exit, Failure},
-    options::{ConfigFile, Format},
+    options::{ConfigFile, Format, when},
 };
 
 /// Export health events
@@ -84,15 +84,4 @@ pub(crate) async fn warn_of_drops(ledger: &Ledger, since: Option<Timestamp>) -> 
         )?;
     }
     Ok(dropped)
-}
-
-fn when(text: &str) -> Result<Timestamp, &'static str> {
-    let text = text.trim();
-    // "5M" would be five months.
-    let ago = humantime::parse_duration(&text.to_lowercase()).ok();
-    let ago = ago.map(|ago| Timestamp::now().checked_sub(ago).unwrap_or(Timestamp::UNIX_EPOCH));
-    let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
-    ago.or_else(|| text.parse().ok())
-        .or_else(in_utc)
-        .ok_or("write it as in 90m, 7d, 2027-01-31 or 2027-01-31T09:00:00+01:00")
 }

@@ -13,8 +13,8 @@ use crate::{
     events::warn_of_drops,
     exit::{Exit, Failure},
     ladder,
-    options::{ConfigFile, Format},
-    output,
+    options::{ConfigFile, Format, Word},
+    output::{self, or_dash},
 };
 
 /// How many cleared incidents `list --all` shows.
@@ -57,12 +57,8 @@ enum Command {
     Close {
         /// The incident
         id: String,
-        /// Why
-        #[arg(long, value_name = "TEXT")]
-        reason: Option<String>,
-        /// Who says so [default: the OS user]
-        #[arg(long, value_name = "NAME")]
-        by: Option<String>,
+        #[command(flatten)]
+        word: Word,
     },
 }
 
@@ -76,11 +72,9 @@ impl Args {
                 let incident = ledger.incident(id.trim()).await?.ok_or_else(|| unknown(&id))?;
                 show(&incident, &ledger.attempts_of(&incident, attempts).await?, self.format)?;
             }
-            Command::Close { id, reason, by } => {
-                let by = by
-                    .or_else(|| whoami::username().ok())
-                    .ok_or_else(|| Failure::usage("say who you are with --by"))?;
-                let incident = ledger.close_incident(id.trim(), Closure { by, reason }).await?;
+            Command::Close { id, word } => {
+                let closure = Closure { by: word.by(), reason: word.reason };
+                let incident = ledger.close_incident(id.trim(), closure).await?;
                 let incident = incident.ok_or_else(|| unknown(&id))?;
                 if self.format.json {
                     output::json(&incident)?;
@@ -189,11 +183,6 @@ fn show(it: &Incident, attempts: &[Event], format: Format) -> io::Result<()> {
     };
     let header = ["time", "agent", "run", "tool", "attempt", "status", "code", "http", "ms", "resent by"];
     output::table(header, attempts.iter().map(row))
-}
-
-/// A cell that may have no value.
-pub(crate) fn or_dash(value: Option<impl ToString>) -> String {
-    value.map_or_else(|| "-".into(), |value| value.to_string())
 }
 
 fn unknown(id: &str) -> Failure {

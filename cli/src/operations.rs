@@ -15,7 +15,7 @@ use surecall::{
 use crate::{
     exit::{Exit, Failure},
     ladder,
-    options::{ConfigFile, Format},
+    options::{ConfigFile, Format, Word},
     output,
 };
 
@@ -51,12 +51,8 @@ enum Action {
         id: String,
         /// What you found
         outcome: Outcome,
-        /// How you know
-        #[arg(long, value_name = "TEXT")]
-        reason: Option<String>,
-        /// Who says so [default: the OS user]
-        #[arg(long, value_name = "NAME")]
-        by: Option<String>,
+        #[command(flatten)]
+        word: Word,
     },
 }
 
@@ -76,10 +72,9 @@ impl Args {
             Action::Show { id } => {
                 show(&ledger.operation(id.trim()).await?.ok_or(LedgerError::UnknownOperation)?, self.format)?;
             }
-            Action::Resolve { id, outcome, reason, by } => {
-                let by = by.or_else(|| whoami::username().ok());
-                let by = by.ok_or_else(|| Failure::usage("the OS user has no name; give yours with --by"))?;
-                let resolution = Resolution { applied: outcome == Outcome::Applied, by, reason };
+            Action::Resolve { id, outcome, word } => {
+                let resolution =
+                    Resolution { applied: outcome == Outcome::Applied, by: word.by(), reason: word.reason };
                 resolved(&ledger.resolve(id.trim(), resolution).await?, outcome, self.format)?;
             }
         }

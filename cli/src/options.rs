@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use jiff::{Timestamp, civil, tz::TimeZone};
 use surecall::{Builder, Ledger, config::Config};
 
 use crate::exit::Failure;
@@ -72,4 +73,37 @@ pub(crate) struct Format {
     /// Print JSON, for programs
     #[arg(long, global = true)]
     pub(crate) json: bool,
+}
+
+/// Who gives their word, and why.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Word {
+    /// How you know
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) reason: Option<String>,
+    /// Who says so [default: the OS user]
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+}
+
+impl Word {
+    pub(crate) fn by(&self) -> String {
+        self.by.clone().unwrap_or_else(os_user)
+    }
+}
+
+pub(crate) fn os_user() -> String {
+    whoami::username().unwrap_or_else(|_| "unknown".into())
+}
+
+/// Reads the value of `--since`.
+pub(crate) fn when(text: &str) -> Result<Timestamp, &'static str> {
+    let text = text.trim();
+    // "5M" would be five months.
+    let ago = humantime::parse_duration(&text.to_lowercase()).ok();
+    let ago = ago.map(|ago| Timestamp::now().checked_sub(ago).unwrap_or(Timestamp::UNIX_EPOCH));
+    let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
+    ago.or_else(|| text.parse().ok())
+        .or_else(in_utc)
+        .ok_or("write it as in 90m, 7d, 2027-01-31 or 2027-01-31T09:00:00+01:00")
 }

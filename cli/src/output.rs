@@ -54,3 +54,14 @@ pub(crate) fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, String)>) ->
 pub(crate) fn time(at: Timestamp) -> String {
     format!("{at:.0}")
 }
+
+/// A cell that may have no value.
+pub(crate) fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".into(), |value| value.to_string())
+}
+
+/// Never rounds to all or none, as one failure in a million is still a failure.
+pub(crate) fn percent(rate: Option<f64>) -> String {
+    let shown = |rate: f64| if rate > 0.0 && rate < 1.0 { rate.clamp(0.001, 0.999) } else { rate };
+    or_dash(rate.map(|rate| format!("{:.1}%", shown(rate) * 100.0)))
+}

@@ -16,9 +16,8 @@ use surecall::{
 use crate::{
     events::{Picked, warn_of_drops},
     exit::{Exit, Failure},
-    incidents::or_dash,
     options::{ConfigFile, Format},
-    output,
+    output::{self, or_dash, percent},
 };
 
 /// No event is nearly this long.
@@ -84,7 +83,7 @@ impl Args {
 }
 
 /// Prints a row for each tool, and one for all.
-pub(crate) fn print(report: &Report) -> io::Result<()> {
+fn print(report: &Report) -> io::Result<()> {
     if report.tools().next().is_none() {
         return output::line("No calls.");
     }
@@ -113,12 +112,6 @@ pub(crate) fn print(report: &Report) -> io::Result<()> {
         "failures",
     ];
     output::table(header, rows)
-}
-
-/// Never rounds to all or none, as one failure in a million is still a failure.
-pub(crate) fn percent(rate: Option<f64>) -> String {
-    let shown = |rate: f64| if rate > 0.0 && rate < 1.0 { rate.clamp(0.001, 0.999) } else { rate };
-    or_dash(rate.map(|rate| format!("{:.1}%", shown(rate) * 100.0)))
 }
 
 fn read(path: &Path, filter: &Filter) -> io::Result<Report> {

@@ -78,7 +78,7 @@ async fn the_console_shows_a_pending_request_and_a_write_in_doubt() {
     let browser = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build().unwrap();
     let entered = browser.get(link.clone()).send().await.unwrap();
     let (cookie, _) = entered.headers()["set-cookie"].to_str().unwrap().split_once(';').unwrap();
-    for (path, tool) in [("/approvals", "refund"), ("/operations", "email_customer")] {
+    for (path, tool) in [("../approvals", "refund"), ("../operations", "email_customer")] {
         let page = browser.get(link.join(path).unwrap()).header("cookie", cookie).send().await.unwrap();
         assert!(page.text().await.unwrap().contains(tool), "{path}");
     }

@@ -1,9 +1,10 @@
 // @ts-check
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
-import { browser, cookieOf, send, site } from "./site.js";
+import { browser, cookieOf, listen, send, site } from "./site.js";
 
 const REFUND = { order: "A-1042", amount: 480, to: "card ending 4242" };
 const EMAIL = { to: "ada@example.com", subject: "Your refund", fault: "lost" };
@@ -107,6 +108,24 @@ test("nothing is read without the link, nor decided but from the page that showe
   const open = desk.start("console", "--listen", "0.0.0.0:0");
   t.after(() => open.kill());
   assert.deepEqual(await once(open, "exit"), [2, null], "not beyond loopback without a sign-in");
+});
+
+test("another server on this machine gets no session, and a notification's link still opens", async (t) => {
+  const { desk, open, page, url } = await signedIn(t);
+  const other = createServer((request, response) => response.end(`cookie: ${request.headers.cookie}`));
+  await page.goto(`http://127.0.0.1:${await listen(t, other)}/approvals`);
+  await page.getByText("cookie: undefined").waitFor();
+
+  const { origin, pathname } = new URL(url);
+  const notified = `${origin}/approvals/${(await desk.call("refund", REFUND)).approval.id}`;
+  for (const host of [new URL(url).host, "other.example"]) {
+    assert.ok(!JSON.stringify(await send(notified, { host })).includes(pathname), "the path is told to nobody");
+  }
+  await page.goto(notified);
+  await page.getByRole("button", { name: "Approve" }).waitFor();
+  const stranger = await open();
+  await stranger.goto(notified);
+  await stranger.getByText("Open the newest link").waitFor();
 });
 
 test("every page fits a desk and a phone, empty and full", async (t) => {

@@ -34,6 +34,11 @@ async function team(/** @type {import("node:test").TestContext} */ t) {
       claims: () => ({ sub, email: `${sub}@example.com`, email_verified: sub !== "unverified", groups: GROUPS[sub] }),
     }),
   });
+  provider.use(async (/** @type {any} */ context, /** @type {() => Promise<void>} */ next) => {
+    await next();
+    // Some providers refuse a client that names itself both in the header and in the form.
+    if (context.headers.authorization && context.oidc?.body?.client_id) context.body = { error: "invalid_request" };
+  });
   authority.on("request", provider.callback());
 
   const desk = await site(t, `

@@ -7,13 +7,17 @@ use surecall::{
     health::Timestamp,
 };
 
-use crate::{exit::Failure, options::Format, output};
+use crate::{
+    exit::Failure,
+    options::{Format, when},
+    output,
+};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// How far back to look
-    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = humantime::parse_duration)]
-    since: Duration,
+    /// Only from this time on: a duration back such as 24h, a date (UTC), or an RFC 3339 time
+    #[arg(long, value_name = "WHEN", default_value = "30d", value_parser = when)]
+    since: Timestamp,
     /// How many decisions to pick at random for a second look
     #[arg(long, value_name = "COUNT", default_value_t = 5)]
     sample: usize,
@@ -21,8 +25,7 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) async fn run(self, approvals: &Approvals, format: Format) -> Result<(), Failure> {
-        let since = Timestamp::now().checked_sub(self.since).unwrap_or(Timestamp::UNIX_EPOCH);
-        let stats = approvals.stats(since, self.sample).await?;
+        let stats = approvals.stats(self.since, self.sample).await?;
         if format.json {
             return Ok(output::json(&stats)?);
         }

@@ -20,7 +20,13 @@ use super::{
     session::{Session, random, same},
     view::Problem,
 };
-use crate::{exit::Failure, options::Format, output};
+use crate::{
+    exit::Failure,
+    options::{Format, os_user},
+    output,
+};
+
+pub(super) const OPEN_THE_LINK: &str = "Open the newest link that surecall has printed in its terminal.";
 
 pub(super) enum Door {
     /// Whoever can read this process's output is its user. Each link works once, and is followed by a new one.
@@ -60,6 +66,8 @@ impl Door {
 pub(super) struct Person {
     pub(super) console: Arc<Console>,
     pub(super) session: Session,
+    /// The path and query that they asked for.
+    pub(super) here: String,
 }
 
 impl Person {
@@ -90,14 +98,15 @@ impl FromRequestParts<Arc<Console>> for Person {
     type Rejection = Response;
 
     async fn from_request_parts(request: &mut Parts, console: &Arc<Console>) -> Result<Self, Response> {
+        let here = request.uri.path_and_query().map_or("/", |it| it.as_str());
         if let Some(session) = console.cookies.get(&request.headers) {
-            return Ok(Self { console: console.clone(), session });
+            return Ok(Self { console: console.clone(), session, here: here.into() });
         }
         // A page that refreshes itself must not start sign-ins behind the person's back.
         let is_visit = request.method == Method::GET && !request.headers.contains_key("x-refresh");
         let advice = match &console.door {
             Door::Oidc(provider, _) if is_visit => {
-                let begun = provider.begin(request.uri.path_and_query().map_or("/", |it| it.as_str())).await;
+                let begun = provider.begin(here).await;
                 let sent = begun
                     .and_then(|(to, sign_in)| Ok(redirect(to.as_str(), [console.cookies.set(sign_in)?])));
                 return Err(sent.into_response());
@@ -105,7 +114,7 @@ impl FromRequestParts<Arc<Console>> for Person {
             Door::Oidc(..) => {
                 "Your session has ended, so nothing was changed. Open the console again to sign in."
             }
-            Door::Link { .. } => "Open the newest link that surecall has printed in its terminal.",
+            Door::Link { .. } => OPEN_THE_LINK,
         };
         Err(Problem::new(StatusCode::UNAUTHORIZED, "Sign in", advice).into_response())
     }
@@ -156,8 +165,8 @@ pub(super) async fn link(
         *token = random();
     }
     console.door.announce(&console.url).map_err(Problem::internal)?;
-    let name = whoami::username().unwrap_or_else(|_| "unknown".into());
-    Ok(redirect("/", [console.cookies.set(Session { name, groups: Vec::new(), csrf: random() })?]))
+    let session = Session { name: os_user(), groups: Vec::new(), csrf: random() };
+    Ok(redirect(console.url.path(), [console.cookies.set(session)?]))
 }
 
 pub(super) async fn callback(

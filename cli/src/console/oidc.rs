@@ -153,19 +153,23 @@ impl Provider {
         let (url, client_id) = (&self.endpoints().await?.token_endpoint, self.settings.client_id.as_str());
         let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(PATIENCE);
         let client = if url.scheme() == "http" { client.no_proxy() } else { client };
-        let mut request = client.user_agent("surecall").build()?.post(url.clone()).form(&[
+        let mut request = client.user_agent("surecall").build()?.post(url.clone());
+        let mut form = vec![
             ("grant_type", "authorization_code"),
             ("code", code),
             ("code_verifier", verifier),
             ("redirect_uri", self.redirect_uri.as_str()),
-            ("client_id", client_id),
-        ]);
-        if let Some(secret) = &self.client_secret {
-            let [id, secret] =
-                [client_id, secret].map(|part| byte_serialize(part.as_bytes()).collect::<String>());
-            request = request.basic_auth(id, Some(secret));
+        ];
+        // A request may identify its client in only one way (RFC 6749, 2.3).
+        match &self.client_secret {
+            Some(secret) => {
+                let [id, secret] =
+                    [client_id, secret].map(|part| byte_serialize(part.as_bytes()).collect::<String>());
+                request = request.basic_auth(id, Some(secret));
+            }
+            None => form.push(("client_id", client_id)),
         }
-        let reply: Value = request.send().await?.json().await?;
+        let reply: Value = request.form(&form).send().await?.json().await?;
         let error =
             || format!("it gave no ID token ({})", one_line(reply["error"].as_str().unwrap_or("no error")));
         Ok(reply["id_token"].as_str().ok_or_else(error)?.into())

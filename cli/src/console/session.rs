@@ -41,16 +41,17 @@ struct Claims<T> {
 pub(super) struct Cookies {
     keys: (EncodingKey, DecodingKey),
     prefix: String,
-    attributes: &'static str,
+    attributes: String,
 }
 
 impl Cookies {
     pub(super) fn new(secret: &str, url: &Url) -> jsonwebtoken::errors::Result<Self> {
-        let (prefix, attributes) = match url.scheme() {
-            "https" => ("__Host-surecall".into(), "Path=/; HttpOnly; SameSite=Lax; Secure"),
+        let (prefix, secure) = match url.scheme() {
+            "https" => ("__Host-surecall".into(), "; Secure"),
             // Browsers share cookies among the ports of a host.
-            _ => (format!("surecall-{}", url.port().unwrap_or(80)), "Path=/; HttpOnly; SameSite=Lax"),
+            _ => (format!("surecall-{}", url.port().unwrap_or(80)), ""),
         };
+        let attributes = format!("Path={}; HttpOnly; SameSite=Lax{secure}", url.path());
         let keys =
             (EncodingKey::from_secret(secret.as_bytes())?, DecodingKey::from_secret(secret.as_bytes())?);
         Ok(Self { keys, prefix, attributes })

@@ -3,7 +3,7 @@
 use std::{fmt::Display, time::Duration};
 
 use askama::Template;
-use axum::response::{Html, IntoResponse, Response};
+use axum::response::{Html, IntoResponse, Redirect, Response};
 use http::StatusCode;
 use surecall::{
     gate::{ApprovalError, Filter, Line},
@@ -21,6 +21,9 @@ pub(super) type Page = Result<Html<String>, Problem>;
 #[derive(Template)]
 #[template(path = "shell.html")]
 struct Shell<'a> {
+    /// Links are relative to this path.
+    root: &'a str,
+    here: &'a str,
     title: &'a str,
     section: &'a str,
     /// The path, name and count of each section.
@@ -52,7 +55,12 @@ impl Person {
             ("audit", "Audit", String::new()),
         ];
         let (person, csrf) = (text(&self.session.name), &self.session.csrf);
-        Ok(Html(Shell { title, section, sections, person, csrf, body: body.render()? }.render()?))
+        let (root, here, body) = (self.console.url.path(), &self.here, body.render()?);
+        Ok(Html(Shell { root, here, title, section, sections, person, csrf, body }.render()?))
+    }
+
+    pub(super) fn go_to(&self, page: &str) -> Redirect {
+        Redirect::to(&format!("{}{page}", self.console.url.path()))
     }
 }
 
@@ -106,7 +114,7 @@ impl From<LedgerError> for Problem {
         match error {
             LedgerError::UnknownOperation => Self::not_found("operation"),
             LedgerError::Unresolvable(_) => Self {
-                back: "/operations".into(),
+                back: "../operations".into(),
                 ..Self::new(StatusCode::CONFLICT, "Nothing was changed", sentence(error))
             },
             _ => Self::new(StatusCode::SERVICE_UNAVAILABLE, "The state cannot be used", sentence(error)),
@@ -120,7 +128,7 @@ impl From<ApprovalError> for Problem {
             ApprovalError::Ledger(error) => error.into(),
             ApprovalError::UnknownRequest(_) => Self::not_found("request"),
             ApprovalError::Refused { ref id, .. } => Self {
-                back: format!("/approvals/{id}"),
+                back: format!("../approvals/{id}"),
                 ..Self::new(StatusCode::CONFLICT, "Nothing was changed", sentence(&error))
             },
             _ => Self::internal(error),
@@ -236,8 +244,8 @@ impl Prose {
     pub(super) fn of(words: String) -> Self {
         let part = |(index, part): (usize, &str)| match part {
             _ if index % 2 == 0 => Cell::plain(part),
-            "surecall approvals list" => Cell::plain("the review queue").linked("/approvals".into()),
-            "surecall operations" => Cell::plain("the In doubt page").linked("/operations".into()),
+            "surecall approvals list" => Cell::plain("the review queue").linked("approvals".into()),
+            "surecall operations" => Cell::plain("the In doubt page").linked("operations".into()),
             _ => Cell::code(part),
         };
         Self(words.split('`').enumerate().map(part).collect())

@@ -31,6 +31,9 @@ async function refresh() {
   }
 }
 
+// For return.js.
+localStorage.setItem("root", new URL(document.baseURI).pathname);
+
 const warning = document.getElementById("stale");
 while (warning && document.querySelector("main [data-live]")) {
   await new Promise((resume) => setTimeout(resume, PAUSE_MS));

@@ -96,7 +96,7 @@ fn table(requests: &[Request]) -> Option<Table> {
         let people: Vec<_> = votes.map(|vote| vote.by.as_str()).collect();
         [
             Cell::plain(format!("{}/{}", asked.server, asked.tool))
-                .linked(format!("/approvals/{}", request.id)),
+                .linked(format!("approvals/{}", request.id)),
             Cell::plain(&asked.agent),
             Cell::badge(request.status()),
             Cell::maybe((!people.is_empty()).then(|| people.join(", "))),
@@ -185,5 +185,5 @@ pub(in crate::console) async fn decide(
     let decision = Decision::new(choice.action, person.reviewer()).because(choice.reason);
     let decided =
         person.console.ledger.approvals().decide(&id, decision.having_seen(choice.fingerprint)).await?;
-    Ok(Redirect::to(&format!("/approvals/{}", decided.id)))
+    Ok(person.go_to(&format!("approvals/{}", decided.id)))
 }

@@ -56,7 +56,7 @@ pub(super) fn table(entries: &[Entry]) -> Option<Table> {
             .chain(event.outcome.map(|it| format!("{}, effect {}", it.status, it.effect)))
             .chain(event.note.clone())
             .collect();
-        let link = event.request.as_ref().map(|request| format!("/approvals/{request}"));
+        let link = event.request.as_ref().map(|request| format!("approvals/{request}"));
         [
             Cell::plain(id).styled("faint"),
             Cell::time(event.at),

@@ -19,7 +19,7 @@ use crate::{
         door::Person,
         view::{Cell, Facts, LISTED, Page, Problem, Table, span},
     },
-    report::percent,
+    output::percent,
 };
 
 /// A stretch of time up to now, in equal periods.

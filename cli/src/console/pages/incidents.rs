@@ -76,7 +76,7 @@ pub(in crate::console) async fn list(person: Person) -> Page {
     let (incidents, cleared) = (ledger.incidents().await?, ledger.cleared_incidents(CLEARED).await?);
     let row = |it: &Incident| {
         [
-            Cell::plain(it.subject()).linked(format!("/incidents/{}", it.id)),
+            Cell::plain(it.subject()).linked(format!("incidents/{}", it.id)),
             Cell::maybe(it.cause.layer),
             Cell::code(it.cause.code),
             Cell::plain(it.impact()),
@@ -128,7 +128,7 @@ pub(in crate::console) async fn one(person: Person, Path(id): Path<String>) -> P
         ["Time", "Agent", "Run", "Tool", "Attempt", "Status", "Delivery", "Answer", "Took", "Resent by"];
     let closed =
         it.closed.as_ref().map(|it| it.reason.iter().fold(it.by.clone(), |by, why| format!("{by}: {why}")));
-    let doubts = if it.operations.is_empty() { String::new() } else { "/operations".into() };
+    let doubts = if it.operations.is_empty() { String::new() } else { "operations".into() };
     let one = One {
         card: Card::of(&it),
         more: Facts::of([
@@ -156,5 +156,5 @@ pub(in crate::console) async fn close(
 ) -> Result<Redirect, Problem> {
     let closure = Closure { by: person.as_operator()?, reason: given(&why.reason) };
     let closed = person.console.ledger.close_incident(&id, closure).await?;
-    Ok(Redirect::to(&format!("/incidents/{}", closed.ok_or_else(|| Problem::not_found("incident"))?.id)))
+    Ok(person.go_to(&format!("incidents/{}", closed.ok_or_else(|| Problem::not_found("incident"))?.id)))
 }

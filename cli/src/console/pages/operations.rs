@@ -115,5 +115,5 @@ pub(in crate::console) async fn resolve(
     let (applied, reason) = (word.outcome == Outcome::Applied, given(&word.reason));
     let resolved =
         person.console.ledger.resolve(&id, Resolution { applied, by: person.as_operator()?, reason }).await?;
-    Ok(Redirect::to(&format!("/operations?resolved={}", resolved.id())))
+    Ok(person.go_to(&format!("operations?resolved={}", resolved.id())))
 }
