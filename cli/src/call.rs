@@ -5,7 +5,7 @@ use std::{io::Read, path::Path, sync::Arc, time::Duration};
 use indicatif::{ProgressBar, ProgressStyle};
 use surecall::{
     Call, Code, Json, Object, Outcome, Reply, Surecall,
-    config::{read_text, text_of},
+    config::{read_text, text_of, typing_hint},
     health::{Body, JsonError, Message, Signals, meta, text},
     layers::DeferReceipt,
 };
@@ -79,17 +79,22 @@ impl Args {
             }
             (text, _) => text.to_owned(),
         };
-        let hint = if text.contains(['“', '”']) && !text.contains('"') {
-            "They have curly quotes; JSON needs straight ones."
-        } else {
-            "Write them as in '{\"title\": \"Printer jams\"}', or give @FILE."
+        let problem = match Json::parse(text.clone()) {
+            Ok(json) if json.is_object() => return Ok(Ok(json)),
+            Err(error @ JsonError::TooDeep) => return Ok(Err(error)),
+            Ok(_) => "not a JSON object".into(),
+            Err(_) if text.trim().is_empty() => "empty".into(),
+            Err(error @ JsonError::Syntax { line, .. }) => {
+                format!(
+                    "not JSON: {error}{}",
+                    typing_hint(text.lines().nth(line.saturating_sub(1)).unwrap_or_default())
+                )
+            }
+            Err(error) => format!("not JSON: {error}"),
         };
-        match Json::parse(text) {
-            Ok(json) if json.is_object() => Ok(Ok(json)),
-            Ok(_) => Err(Failure::usage(format!("the arguments are not a JSON object. {hint}"))),
-            Err(error @ JsonError::TooDeep) => Ok(Err(error)),
-            Err(error) => Err(Failure::usage(format!("the arguments are not JSON: {error}. {hint}"))),
-        }
+        Err(Failure::usage(format!(
+            r#"the arguments are {problem}. Write them as in '{{"title": "Printer jams"}}', or give @FILE."#
+        )))
     }
 }
 
