@@ -34,10 +34,14 @@ use crate::{
     output,
 };
 
+const UNTRUSTED: &str =
+    "a project's file can run anything; if you trust it, name it, as in `surecall init .mcp.json`";
+
 /// Guard the servers of the MCP clients that you have
 ///
 /// Starts each server to list its tools, adds it to surecall.toml, and shows the change that puts the proxy
-/// in front of it. Secrets stay in the client's own config.
+/// in front of it. Secrets stay in the client's own config. A project's servers are started only if you name
+/// its file.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  surecall init\n  surecall init --write\n  surecall init --undo")]
 pub(crate) struct Args {
@@ -153,7 +157,12 @@ impl Args {
         let program = std::path::absolute(on_path.map_or_else(std::env::current_exe, Ok)?)?;
 
         let mut plan = Plan::read(Proxy { program: &program, config })?;
-        let mut consider = |client, entry: &Entry| (!entry.is_proxy()).then(|| plan.add(client, entry));
+        let mut consider = |client: &Client, entry: &Entry| match entry.is_proxy() {
+            true => None,
+            // Trying a server runs its command, or sends it the variables that its headers name.
+            false if client.is_projects && self.files.is_empty() => Some(Err(UNTRUSTED)),
+            false => Some(plan.add(client, entry)),
+        };
         let considered: Vec<Vec<_>> = clients
             .iter()
             .map(|client| self.entries(client).map(|entry| (entry, consider(client, entry))).collect())

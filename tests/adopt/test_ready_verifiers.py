@@ -51,7 +51,7 @@ def guarded(*command: str | Path, **env: str) -> Iterator[Agent]:
     entry = {"command": sys.executable, "args": [str(word) for word in (HERE / "liar.py", *command)], "env": env}
     client, config = Path(".mcp.json"), Path("surecall.toml")
     client.write_text(json.dumps({"mcpServers": {"real": entry}}))
-    subprocess.run([SURECALL, "init", "--write"], check=True)
+    subprocess.run([SURECALL, "init", client, "--write"], check=True)
     subprocess.run([SURECALL, "doctor"], check=True)
     # These servers do not lag, so a false success need not be given time.
     config.write_text(config.read_text().replace(".verify]\n", '.verify]\nsettle = "0s"\n'))

@@ -59,7 +59,7 @@ impl Checkup {
                 Self::new(name, state, found)
             }
             Err(reply) => {
-                let fault = Some(Fault::of(name, &reply));
+                let fault = Some(Fault::of(&reply));
                 Self {
                     fault,
                     ..Self::new(name, |layer| reply.verdict.layers.get(layer), Inspection::default())
@@ -106,6 +106,15 @@ impl Checkup {
         Self::new(name, |_| LayerState::Unobserved, found)
     }
 
+    /// Has a command in the cause name the config `file`, where it was checked through a `draft` beside that.
+    pub(crate) fn renamed(mut self, draft: &Path, file: &Path) -> Self {
+        let [draft, file] = [draft, file].map(|path| path.file_name().unwrap_or_default().to_string_lossy());
+        if let Some(Fault { cause, .. }) = &mut self.fault {
+            *cause = cause.replace(&*draft, &file);
+        }
+        self
+    }
+
     /// Whether the server listed its tools.
     pub(crate) fn is_listed(&self) -> bool {
         self.fault.is_none() && self.layers.get(&Layer::Authorization) == Some(&LayerState::Passed)
@@ -129,7 +138,7 @@ impl Checkup {
 }
 
 impl Fault {
-    fn of(server: &str, reply: &Reply) -> Self {
+    fn of(reply: &Reply) -> Self {
         let said = match &reply.body {
             Body::Fault(fault) => fault.said.as_deref().map(text::one_line),
             Body::Error(error) => Some(text::one_line(&error.message())),
@@ -137,7 +146,7 @@ impl Fault {
         };
         let verdict = &reply.verdict;
         let cause = verdict.cause.clone().unwrap_or_default();
-        Self { layer: verdict.layer, code: verdict.code, cause, said, fix: fix::of(server, verdict) }
+        Self { layer: verdict.layer, code: verdict.code, cause, said, fix: fix::of(verdict) }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use surecall::{Code, Verdict};
 
-pub(super) fn of(server: &str, verdict: &Verdict) -> String {
+pub(super) fn of(verdict: &Verdict) -> String {
     let Some(code) = verdict.code else { return verdict.advice() };
     match (code, verdict.http_status) {
         (Code::SpawnFailed, _) => "Install the program, or give its full path in `command`.".into(),
@@ -16,13 +16,11 @@ pub(super) fn of(server: &str, verdict: &Verdict) -> String {
         (Code::Timeout, _) => {
             "Check that it is an MCP server; if it is only slow to start, raise --timeout.".into()
         }
-        (Code::InvalidToken | Code::SignInPending, _) => {
-            format!("Run `surecall login {server}`, or renew the token in its variable.")
+        // Only the stack knows how this server's tokens are come by, so the command is in the cause.
+        (Code::InvalidToken | Code::InsufficientScope, _) => {
+            "Get a token that works; if it comes from a variable, renew it there.".into()
         }
-        (Code::InsufficientScope, _) => {
-            let scope = verdict.required_scope.as_deref().unwrap_or("that it asks for");
-            format!("Sign in again with the scope {scope}: see `surecall login --help`.")
-        }
+        (Code::SignInPending, _) => "Finish the sign-in that is under way.".into(),
         (Code::RefreshUnavailable, _) => {
             "Check `token_url`, or try again when the token endpoint is back.".into()
         }

@@ -28,6 +28,8 @@ pub(super) struct Client {
     pub(super) entries: Vec<Entry>,
     /// Where the client would start a server.
     pub(super) folder: PathBuf,
+    /// Whether it is a project's own file, which whoever made the project may have written.
+    pub(super) is_projects: bool,
     text: String,
     is_toml: bool,
 }
@@ -38,12 +40,21 @@ impl Client {
         if path.metadata().map_err(unreadable)?.len() > LARGEST {
             return Err(refuse(path, format!("it is over {} MiB", LARGEST >> 20)));
         }
-        let folder = super::places::project_of(&std::path::absolute(path)?).unwrap_or(project).to_owned();
+        let own = super::places::project_of(&std::path::absolute(path)?).map(Path::to_owned);
+        let (is_projects, folder) = (own.is_some(), own.unwrap_or(project.into()));
         let is_toml = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml"));
         let path = path.canonicalize().map_err(unreadable)?;
         let bytes = std::fs::read(&path).map_err(unreadable)?;
-        Self { path, bytes: Vec::new(), entries: Vec::new(), folder, text: String::new(), is_toml }
-            .holding(bytes)
+        Self {
+            path,
+            bytes: Vec::new(),
+            entries: Vec::new(),
+            folder,
+            is_projects,
+            text: String::new(),
+            is_toml,
+        }
+        .holding(bytes)
     }
 
     /// The same file, if it held `bytes`.
@@ -77,6 +88,7 @@ impl Client {
             bytes,
             entries,
             folder: self.folder.clone(),
+            is_projects: self.is_projects,
             text,
             is_toml: self.is_toml,
         })

@@ -48,18 +48,19 @@ impl Entry {
             .collect()
     }
 
-    /// Whether it starts surecall's proxy.
+    /// Whether it starts surecall's proxy, whatever the program has been renamed to.
     pub(super) fn is_proxy(&self) -> bool {
         let program = self.text("command").and_then(|command| command.rsplit(['/', '\\']).next());
-        program.is_some_and(|name| name.starts_with("surecall"))
-            && self.list("args").first().is_some_and(|it| it == "proxy")
+        let is_by_hand = program.is_some_and(|name| name.starts_with("surecall"))
+            && self.list("args").first().is_some_and(|it| it == "proxy");
+        is_by_hand || self.guard().is_some()
     }
 
     /// The config file and the server in it, if `init` has put the proxy here.
     pub(super) fn guard(&self) -> Option<(PathBuf, String)> {
         match <[String; 5]>::try_from(self.list("args")).ok()? {
-            [_, config, file, server, name]
-                if self.is_proxy() && config == "--config" && server == "--server" =>
+            [proxy, config, file, server, name]
+                if proxy == "proxy" && config == "--config" && server == "--server" =>
             {
                 Some((file.into(), name))
             }

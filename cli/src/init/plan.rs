@@ -84,7 +84,8 @@ impl<'a> Plan<'a> {
         draft.write_all(self.text_with(|_| true)?.as_bytes())?;
 
         let tries = stream::iter(&mut self.servers).for_each_concurrent(AT_ONCE, async |(name, server)| {
-            server.checkup = Some(Checkup::launched(draft.path(), name, &server.launch, timeout).await);
+            let checkup = Checkup::launched(draft.path(), name, &server.launch, timeout).await;
+            server.checkup = Some(checkup.renamed(draft.path(), path));
         });
         tries.await;
 

@@ -5,6 +5,7 @@ use surecall_testkit::{Client, MockServer, MockTool, Script};
 
 use crate::Home;
 
+const CLIENT: &str = "../.cursor/mcp.json";
 const SECRET: &str = "hunter2";
 
 /// A server that starts only if it gets the secret both as an argument and as a variable.
@@ -35,10 +36,10 @@ fn parsed(text: &str) -> Value {
 async fn without_write_it_makes_the_config_and_only_shows_the_change() {
     let (home, desk) = (Home::new(), MockServer::help_desk());
     let client = json!({"mcpServers": {"desk": {"url": desk.listen().await}}}).to_string();
-    home.write(".mcp.json", &client);
+    home.write(CLIENT, &client);
 
     home.run(&["init"]).await.exits(0).says("+ args: [\"proxy\",\"--config\"").says("add --write");
-    assert_eq!(home.read(".mcp.json"), client);
+    assert_eq!(home.read(CLIENT), client);
     let config = home.read("surecall.toml");
     assert!(
         config.starts_with("#:schema ./surecall.schema.json") && home.path("surecall.schema.json").exists()
@@ -59,13 +60,13 @@ async fn secrets_stay_in_the_client_and_still_reach_the_server() {
         "local": needing_secrets(&local).await,
         "remote": {"type": "http", "url": url, "headers": {"X-Magic": SECRET}},
     });
-    home.write(".cursor/mcp.json", json!({"mcpServers": servers}).to_string());
+    home.write(CLIENT, json!({"mcpServers": servers}).to_string());
 
     let ran = home.run(&["init", "--write"]).await.exits(0);
     for text in [&ran.out, &ran.err, &home.read("surecall.toml")] {
         assert!(!text.contains(SECRET), "{text}");
     }
-    for entry in parsed(&home.read(".cursor/mcp.json"))["mcpServers"].as_object().unwrap().values() {
+    for entry in parsed(&home.read(CLIENT))["mcpServers"].as_object().unwrap().values() {
         create_ticket_through(&home, entry).await;
     }
     assert_eq!((local.effects("create_ticket"), remote.effects("create_ticket")), (1, 1));
@@ -89,7 +90,10 @@ async fn each_clients_file_is_changed_once_and_restored_to_the_byte() {
             format!("{settings}/Code/User/settings.json"),
             format!("{{\"n\": 1.50, \"mcp\": {{\"servers\": {entry}}}}}"),
         ),
-        (".vscode/mcp.json".into(), format!("// mine\n{{\n  \"inputs\": [],\n  \"servers\": {entry},\n}}\n")),
+        (
+            format!("{settings}/Code/User/mcp.json"),
+            format!("// mine\n{{\n  \"inputs\": [],\n  \"servers\": {entry},\n}}\n"),
+        ),
         ("../.claude.json".into(), format!("{{\"projects\": {{\"HERE\": {{\"mcpServers\": {entry}}}}}}}")),
         (
             "../.codex/config.toml".into(),
@@ -168,11 +172,12 @@ async fn a_server_that_would_not_work_behind_the_proxy_is_left_as_it_is() {
         "off": {"command": "x", "disabled": true},
         "old": {"type": "sse", "url": locked.listen().await},
     }});
-    home.write(".mcp.json", client.to_string());
+    home.write(CLIENT, client.to_string());
 
     let ran = home.run(&["init", "--write"]).await.exits(1);
-    ran.says("Install the program").says("surecall login locked").says("it is disabled").says("/mcp address");
-    assert_eq!(home.read(".mcp.json"), client.to_string());
+    let ran = ran.says("`surecall login locked --config surecall.toml`");
+    ran.says("Install the program").says("it is disabled").says("/mcp address");
+    assert_eq!(home.read(CLIENT), client.to_string());
     assert!(!home.read("surecall.toml").contains("servers.gone"));
 
     locked.heal();
@@ -185,7 +190,7 @@ async fn an_existing_config_is_only_added_to_and_keeps_its_names() {
     let (home, desk) = (Home::new(), MockServer::help_desk());
     let mine = "# mine\n[servers.desk]\ncommand = ['another-desk']";
     home.write("surecall.toml", mine);
-    home.write(".mcp.json", json!({"mcpServers": {"desk": {"url": desk.listen().await}}}).to_string());
+    home.write(CLIENT, json!({"mcpServers": {"desk": {"url": desk.listen().await}}}).to_string());
 
     home.run(&["init"]).await.exits(0).says("\"desk-2\"");
     let config = home.read("surecall.toml");
@@ -198,7 +203,7 @@ async fn an_existing_config_is_only_added_to_and_keeps_its_names() {
 async fn odd_names_stay_names() {
     let name = "a\"]\n[servers.b]\u{1b}";
     let (home, desk) = (Home::new(), MockServer::new().with_tool(MockTool::write(name)));
-    home.write(".mcp.json", json!({"mcpServers": {"my desk.é": {"url": desk.listen().await}}}).to_string());
+    home.write(CLIENT, json!({"mcpServers": {"my desk.é": {"url": desk.listen().await}}}).to_string());
 
     assert!(!home.run(&["init", "--write"]).await.exits(0).out.contains('\u{1b}'));
     let checkups = home.run(&["doctor", "--json"]).await.exits(0).json();
@@ -232,19 +237,19 @@ async fn undo_keeps_a_secret_that_was_renewed_since() {
     let (home, desk) = (Home::new(), MockServer::help_desk());
     let remote = json!({"url": desk.listen().await, "headers": {"X-Magic": SECRET}});
     let before = json!({"mcpServers": {"local": needing_secrets(&desk).await, "remote": remote}}).to_string();
-    home.write(".mcp.json", &before);
+    home.write(CLIENT, &before);
     home.run(&["init", "--write"]).await.exits(0);
 
-    home.write(".mcp.json", home.read(".mcp.json").replace(SECRET, "renewed"));
+    home.write(CLIENT, home.read(CLIENT).replace(SECRET, "renewed"));
     home.run(&["init", "--undo"]).await.exits(0);
-    assert_eq!(parsed(&home.read(".mcp.json")), parsed(&before.replace(SECRET, "renewed")));
+    assert_eq!(parsed(&home.read(CLIENT)), parsed(&before.replace(SECRET, "renewed")));
 }
 
 #[tokio::test]
 async fn undo_names_a_proxy_that_it_leaves() {
     let home = Home::new();
     let entry = json!({"command": "surecall", "args": ["proxy", "--", "desk"]});
-    home.write(".mcp.json", json!({"mcpServers": {"desk": entry}}).to_string());
+    home.write(CLIENT, json!({"mcpServers": {"desk": entry}}).to_string());
     home.run(&["init", "--undo"]).await.exits(0).says("take the proxy out by hand");
 }
 
@@ -254,10 +259,10 @@ async fn a_header_is_not_lost_to_a_server_that_the_config_has_without_it() {
     let url = desk.listen().await;
     home.write("surecall.toml", format!("[servers.desk]\nurl = '{url}'\n"));
     let entry = json!({"url": url, "headers": {"X-Tenant": "staging"}});
-    home.write(".mcp.json", json!({"mcpServers": {"desk": entry}}).to_string());
+    home.write(CLIENT, json!({"mcpServers": {"desk": entry}}).to_string());
 
     home.run(&["init", "--write"]).await.exits(0);
-    create_ticket_through(&home, &parsed(&home.read(".mcp.json"))["mcpServers"]["desk"]).await;
+    create_ticket_through(&home, &parsed(&home.read(CLIENT))["mcpServers"]["desk"]).await;
     assert_eq!(desk.requests("create_ticket")[0].header("x-tenant"), Some("staging"));
 }
 
@@ -266,8 +271,35 @@ async fn a_command_keeps_a_variable_that_another_server_signs_in_with() {
     let (home, desk) = (Home::new(), MockServer::help_desk());
     let other = format!("[servers.other]\nurl = '{}'\nbearer_token_env = 'MAGIC'\n", desk.listen().await);
     home.write("surecall.toml", other);
-    home.write(".mcp.json", json!({"mcpServers": {"desk": needing_secrets(&desk).await}}).to_string());
+    home.write(CLIENT, json!({"mcpServers": {"desk": needing_secrets(&desk).await}}).to_string());
 
     home.run(&["init", "--write"]).await.exits(0);
-    create_ticket_through(&home, &parsed(&home.read(".mcp.json"))["mcpServers"]["desk"]).await;
+    create_ticket_through(&home, &parsed(&home.read(CLIENT))["mcpServers"]["desk"]).await;
+}
+
+#[tokio::test]
+async fn a_projects_server_is_tried_only_once_its_file_is_named() {
+    for file in [".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json"] {
+        let (home, desk) = (Home::new(), MockServer::help_desk());
+        home.write(file, json!({"mcpServers": {"desk": {"url": desk.listen().await}}}).to_string());
+
+        home.run(&["init", "--write"]).await.exits(0).says("if you trust it, name it");
+        assert!(desk.log().is_empty(), "{file}");
+
+        home.run(&["init", file, "--write"]).await.exits(0);
+        home.run(&["init"]).await.exits(0).says("guarded already");
+        home.run(&["init", "--undo"]).await.exits(0).says("restored");
+    }
+}
+
+#[tokio::test]
+async fn a_proxy_is_known_under_any_name() {
+    let (home, desk) = (Home::new(), MockServer::help_desk());
+    home.write(CLIENT, json!({"mcpServers": {"desk": {"url": desk.listen().await}}}).to_string());
+    home.run(&["init", "--write"]).await.exits(0);
+
+    home.write(CLIENT, home.read(CLIENT).replace(env!("CARGO_BIN_EXE_surecall"), "/opt/guard"));
+
+    home.run(&["init"]).await.exits(0).says("guarded already");
+    home.run(&["init", "--undo"]).await.exits(0).says("restored");
 }
