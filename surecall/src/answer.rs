@@ -4,7 +4,10 @@ use surecall_health_core::{
     Answer, Body, Code, Effect, Json, Layer, Object, Receipt, Reply, RpcError, Status, Verdict, meta,
 };
 
-use crate::{Surecall, outcome::said};
+use crate::{
+    Surecall,
+    outcome::{blocks, said, text_block},
+};
 
 impl Surecall {
     /// The answer that an MCP client gets for `reply` to a call of `tool`, with the verdict in `_meta`.
@@ -36,7 +39,7 @@ impl Surecall {
             }
         };
         if let Some(note) = note {
-            let mut content = result.get("content").and_then(Json::as_array).unwrap_or_default();
+            let mut content = blocks(&result);
             // Some clients check this against the schema even on an error, and then show nothing else.
             if verdict.code == Some(Code::InvalidOutput) {
                 content.extend(result.remove("structuredContent").map(|broken| text_block(broken.raw())));
@@ -79,10 +82,6 @@ fn annotated(RpcError(mut error): RpcError, verdict: &Verdict) -> RpcError {
     }
     error.update("data", |data| data.set(meta::VERDICT, encode(verdict)));
     RpcError(error)
-}
-
-fn text_block(text: &str) -> Json {
-    Object::new().with("type", "text").with("text", text).into()
 }
 
 fn encode(verdict: &Verdict) -> Json {

@@ -94,7 +94,6 @@ impl Surecall {
 
 impl Auth {
     /// What tells the account that calls run as from another. It may be a secret, so it is for digests only.
-    #[allow(dead_code)]
     pub(crate) fn account(&self) -> String {
         match &self.source {
             Source::Bearer(token) => token.expose_secret().into(),

@@ -6,9 +6,26 @@ use surecall_health_core::{EffectClass, ResultRule};
 use surecall_ledger::Ledger;
 use surecall_tower_layers::RetryPolicy;
 
-use crate::{Definition, Error, Surecall, Tool, auth::Auth, endpoint::Endpoint, gate::Gate, watch::Watch};
+use crate::{
+    Definition, Error, Surecall, Tool, auth::Auth, endpoint::Endpoint, gate::Gate, session::Server,
+    watch::Watch,
+};
 
 /// Sets up a [`Surecall`]. It can say all that the config file can.
+///
+/// ```
+/// use std::time::Duration;
+/// use surecall::{Ledger, Surecall, Tool, gate::Rule};
+///
+/// let desk = Surecall::http("https://desk.example/mcp", Ledger::memory())
+///     .agent("support-bot")
+///     .timeout(Duration::from_secs(30))
+///     .tool("create_ticket", Tool::write().identity(["/title"]))
+///     .approval(Rule::tools(["refund"]))
+///     .build()?;
+/// assert_eq!(desk.name(), "desk.example");
+/// # Ok::<(), surecall::Error>(())
+/// ```
 #[must_use]
 pub struct Builder {
     pub(crate) endpoint: Endpoint,
@@ -92,7 +109,7 @@ impl Builder {
     pub fn build(mut self) -> Result<Surecall, Error> {
         self.policy.check()?;
         self.endpoint.adopt(&self.policy)?;
-        Surecall::new(self)
+        Ok(Surecall::on(Server::new(self)?.into()))
     }
 
     /// Builds the stack, lists the server's tools and checks the settings against them.

@@ -8,85 +8,44 @@ use std::{
     time::Duration,
 };
 
-use arc_swap::ArcSwap;
 use futures_util::{FutureExt, future::BoxFuture};
 use serde::Serialize;
-use surecall_health_core::{Call, Code, EffectClass, Json, JsonError, Kind, Layer, Reply, meta, text};
+use surecall_health_core::{Call, Code, EffectClass, Json, JsonError, Kind, Layer, Reply};
 use surecall_ledger::Ledger;
-use surecall_tower_layers::{Arrived, Budget, Journal};
+use surecall_tower_layers::Arrived;
 use tokio::time::Instant;
 use tower::{Service, ServiceExt};
 
 use crate::{
     Builder, Catalog, Error, Outcome,
-    auth::Authorizer,
-    builder::Policy,
-    endpoint::{Connector, Transport},
-    routes::Router,
-    stack::{self, Stack},
-    watch::Watcher,
+    screen::{identify, is_harmless, tool_of},
+    session::{Server, Session},
+    stack,
 };
 
 /// One server behind the whole stack. It is `Clone + Send + Sync`, and clones share everything.
 ///
 /// Make one with [`Surecall::http`] or [`Surecall::stdio`]. It is also a [`Service`] of [`Call`]s.
+///
+/// ```
+/// use surecall::{Ledger, Surecall};
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let url = surecall_testkit::MockServer::help_desk().listen().await;
+///
+/// let desk = Surecall::http(url, Ledger::memory()).connect().await?;
+/// let done = desk.call("create_ticket", serde_json::json!({"title": "Printer jams"})).await.into_result()?;
+/// assert_eq!(done.text(), r#"{"id":1}"#);
+/// desk.close().await;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Surecall {
     pub(crate) session: Arc<Session>,
 }
 
-/// What every session with a server shares.
-pub(crate) struct Server {
-    pub(crate) name: Arc<str>,
-    /// The URL or command. It may hold a secret, so only its digest is stored or shown.
-    pub(crate) address: String,
-    pub(crate) agent: Arc<str>,
-    pub(crate) max_message_size: usize,
-    pub(crate) ledger: Ledger,
-    pub(crate) journal: Journal,
-    pub(crate) budget: Budget,
-    pub(crate) auth: Authorizer,
-    pub(crate) watch: Watcher,
-    pub(crate) policy: ArcSwap<Policy>,
-    connector: Connector,
-}
-
-/// One MCP session, or one child process.
-pub(crate) struct Session {
-    pub(crate) server: Arc<Server>,
-    pub(crate) transport: Transport,
-    pub(crate) router: Router,
-}
-
-impl Session {
-    pub(crate) fn requests(&self) -> Stack {
-        stack::requests(self, &self.server.policy.load().defaults)
-    }
-}
-
 impl Surecall {
-    pub(crate) fn new(builder: Builder) -> Result<Self, Error> {
-        let Builder { endpoint, ledger, name, agent, max_message_size, auth, watch, policy } = builder;
-        let name = name.unwrap_or_else(|| endpoint.default_name());
-        let server = Server {
-            address: endpoint.address(),
-            agent: agent.or_else(|| whoami::username().ok()).unwrap_or_else(|| "agent".into()).into(),
-            max_message_size,
-            journal: Journal::new(ledger.clone()),
-            budget: Budget::default(),
-            auth: auth.build(&name, &endpoint, &ledger)?,
-            watch: watch.build(&ledger)?,
-            policy: ArcSwap::from_pointee(policy),
-            connector: endpoint.build(max_message_size)?,
-            name: name.into(),
-            ledger,
-        };
-        Ok(Self::on(server.into()))
-    }
-
-    fn on(server: Arc<Server>) -> Self {
-        let transport = server.connector.connect();
-        Self { session: Arc::new(Session { server, transport, router: Router::default() }) }
+    pub(crate) fn on(server: Arc<Server>) -> Self {
+        Self { session: Arc::new(Session::new(server)) }
     }
 
     /// Calls a tool. `arguments` is anything that serializes to a JSON object.
@@ -102,15 +61,34 @@ impl Surecall {
     }
 
     /// Makes a call that was put together by hand, as one with a name, a user or a progress peer.
+    ///
+    /// ```
+    /// # use surecall::{Call, Ledger, Surecall};
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let server = surecall_testkit::MockServer::help_desk();
+    /// # let desk = Surecall::service(server.clone(), Ledger::memory()).build()?;
+    /// for _ in 0..2 {
+    ///     let refund = Call::tool("refund", serde_json::json!({"order": 7})).named("refund-7");
+    ///     desk.run(refund).await.into_result()?;
+    /// }
+    /// assert_eq!(server.effects("refund"), 1);
+    /// # Ok(()) }
+    /// ```
     pub async fn run(&self, call: Call) -> Outcome {
-        let mut reply = self.send(call.clone()).await;
-        if let Some(task) = reply.late.take_if(|_| reply.verdict.code == Some(Code::TaskRunning)) {
-            reply = task.await;
-        }
+        let mut reply = self.complete(call.clone()).await;
         if let Some(receipt) = reply.receipt.take() {
             receipt.heard();
         }
         Outcome::new(call, reply)
+    }
+
+    /// Like [`send`](Self::send), but if the server starts a task, this waits for its end.
+    pub async fn complete(&self, call: Call) -> Reply {
+        let mut reply = self.send(call).await;
+        match reply.late.take_if(|_| reply.verdict.code == Some(Code::TaskRunning)) {
+            Some(task) => task.await,
+            None => reply,
+        }
     }
 
     /// Sends anything. A `tools/call` goes through the whole stack; all else shares its token and session.
@@ -141,6 +119,14 @@ impl Surecall {
         if reply.verdict.layer == Some(Layer::Protocol) || reply.verdict.code == Some(Code::InvalidOutput) {
             router.invalidate();
         }
+        reply
+    }
+
+    /// Ends a `tools/call` with `refusal` and sends nothing, for a caller that has access rules of its own.
+    /// It is recorded like any other call.
+    pub async fn refuse(&self, call: Call, refusal: Reply) -> Reply {
+        let stack = stack::refused(&self.session, &call.tool_name().unwrap_or_default(), refusal);
+        let Ok(reply) = stack.oneshot(identify(call)).await;
         reply
     }
 
@@ -176,14 +162,7 @@ impl Surecall {
     /// Lists the server's tools, and checks the verifiers and approval rules against them.
     pub async fn check(&self) -> Result<Arc<Catalog>, Error> {
         let catalog = self.tools().await?;
-        let refusal = self.session.router.last().and_then(|routes| {
-            routes
-                .gate
-                .as_ref()
-                .err()
-                .cloned()
-                .or_else(|| catalog.names().find_map(|tool| routes.refusal(tool)))
-        });
+        let refusal = self.session.router.last().and_then(|routes| routes.first_problem());
         refusal.map_or(Ok(catalog), |refusal| Err(Error::Config(refusal.cause.unwrap_or_default())))
     }
 
@@ -200,6 +179,9 @@ impl Surecall {
 
     /// Takes the tool settings and approval rules of `builder` into use, in every session. The address,
     /// credentials and ledger stay as they are.
+    ///
+    /// While the new rules do not fit the server's tools, the last good settings stay in use, and
+    /// [`check`](Self::check) says why. A tool that only the new ones gate or disable is refused meanwhile.
     pub fn reconfigure(&self, builder: Builder) -> Result<(), Error> {
         builder.policy.check()?;
         self.session.server.policy.store(builder.policy.into());
@@ -240,56 +222,6 @@ impl Surecall {
     pub fn ledger(&self) -> &Ledger {
         &self.session.server.ledger
     }
-}
-
-/// The tool that a `tools/call` names, unless a server could read the call otherwise than the stack does.
-fn tool_of(call: &Call) -> Result<std::borrow::Cow<'_, str>, String> {
-    let miscased = |key: &str| key != "arguments" && key.len() >= 9 && key.to_uppercase() == "ARGUMENTS";
-    if !matches!(call.kind(), Kind::Request(_)) {
-        Err("a tools/call needs an id, or nobody would hear its verdict".into())
-    } else if let Some((key, _)) = call.params().iter().find(|(key, _)| miscased(key)) {
-        Err(format!("the params have `{}` where `arguments` is meant", text::one_line(&key)))
-    } else if !call.arguments().is_object() {
-        Err("the arguments must be a JSON object".into())
-    } else {
-        call.tool_name().ok_or_else(|| "a tools/call needs the tool's `name`".into())
-    }
-}
-
-/// Takes the user and the run from `_meta`, unless the caller has set them.
-fn identify(mut call: Call) -> Call {
-    let Some(meta) = call.params().object("_meta") else { return call };
-    let read = |key| {
-        meta.get(key).filter(|it| !it.is_null()).map(|it| it.as_text().unwrap_or(it.raw().into()).into())
-    };
-    let caller = call.caller_mut();
-    caller.user = caller.user.take().or_else(|| read(meta::USER));
-    caller.run = caller.run.take().or_else(|| read(meta::RUN));
-    call
-}
-
-/// The requests of MCP that can be sent twice. A method that is not known here is never resent.
-fn is_harmless(method: &str) -> bool {
-    matches!(
-        method,
-        "initialize"
-            | "server/discover"
-            | "ping"
-            | "completion/complete"
-            | "logging/setLevel"
-            | "tools/list"
-            | "prompts/list"
-            | "prompts/get"
-            | "tasks/get"
-            | "tasks/list"
-            | "tasks/result"
-            | "resources/list"
-            | "resources/templates/list"
-            | "resources/read"
-            | "resources/subscribe"
-            | "resources/unsubscribe"
-            | "subscriptions/listen"
-    )
 }
 
 impl Service<Call> for Surecall {

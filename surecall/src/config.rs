@@ -90,7 +90,7 @@ impl Config {
 
     /// Reads the text of a file. Relative paths in it start at `folder`.
     pub fn parse(text: &str, folder: impl Into<PathBuf>) -> Result<Self, Error> {
-        let (file, table) = (read::parse(text)?, read::parse(text)?);
+        let (file, table) = read::parse(text)?;
         let config = Self { file, table, folder: folder.into(), path: None, ledger: OnceLock::new() };
         gate::check(&config)?;
         Ok(config)
@@ -145,7 +145,12 @@ impl Config {
         let same = |server: &server::Server| (&server.url, &server.command) == (&wanted.url, &wanted.command);
         match self.file.servers.iter().find(|(_, server)| same(server)) {
             Some((name, _)) => self.builder(Some(name)),
-            None => self.shared(wanted.builder(self)?),
+            None if self.file.approvals.is_empty() => self.shared(wanted.builder(self)?),
+            // It may be one of the file's servers, spelt another way.
+            None => Err(Error::config(
+                "the config has approval rules, and none of its servers has exactly this URL or command: \
+                 pick one with --server, or add this one to the config",
+            )),
         }
     }
 

@@ -3,6 +3,13 @@
 use surecall_health_core::Verdict;
 
 /// Setting up failed. A call itself never gives an error: it gives an [`Outcome`](crate::Outcome).
+///
+/// ```
+/// # use surecall::{Error, Ledger, Surecall, Tool};
+/// let builder = Surecall::http("https://desk.example/mcp", Ledger::memory());
+/// let built = builder.tool("refund", Tool::write().identity(["order"])).build();
+/// assert!(matches!(built, Err(Error::Config(problem)) if problem.contains("/order")));
+/// ```
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

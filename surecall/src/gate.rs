@@ -18,22 +18,32 @@
 mod announce;
 mod bound;
 mod checkpoint;
+mod lookout;
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use parking_lot::Mutex;
-pub use surecall_approvals::*;
+pub use surecall_approvals::{
+    Action, Ask, Asked, BreakGlass, Change, Changes, Confirm, Danger, Decision, Emergency, Field, Grant,
+    Groups, Line, OnDeadline, Panel, Policy, Proposal, Refusal, Request, Reviewer, Route, Rule, RuleError,
+    RuleRef, Rules, State, StateError, StateRead, Threshold, Tools, Validity, ValidityError, Vote, audit,
+    pretty, stats,
+};
 pub use surecall_ledger::approvals::{ApprovalError, Approvals, AuditQuery, Filter};
 pub use surecall_tower_layers::AskUser;
 use url::Url;
 
-pub(crate) use self::bound::BoundGate;
+pub(crate) use self::bound::{BoundGate, would_cover};
 pub use self::checkpoint::Checkpoint;
-use crate::{Builder, Error};
+use crate::{
+    Builder, Error,
+    auth::Auth,
+    endpoint::{Endpoint, Target},
+};
 
 /// The builder's rules.
 #[derive(Default)]
@@ -62,6 +72,19 @@ impl Gate {
     fn rules(&self) -> Result<Arc<Rules>, RuleError> {
         self.rules.get_or_init(|| Rules::new(self.written.clone(), self.groups.clone()).map(Arc::new)).clone()
     }
+}
+
+/// All in the settings that can pick where a call lands, and as whom. A grant is bound to it.
+///
+/// Secrets count too, since a key is often the one thing that tells a test account from the live one.
+pub(crate) fn destination(endpoint: &Endpoint, auth: &Auth) -> String {
+    let headers: BTreeSet<_> =
+        endpoint.headers.iter().map(|(name, value)| (name.trim().to_lowercase(), value.trim())).collect();
+    let env: BTreeSet<_> =
+        endpoint.env.iter().map(|(name, value)| (name.to_string_lossy(), value.to_string_lossy())).collect();
+    let dir = endpoint.dir.as_ref().filter(|_| !matches!(endpoint.target, Target::Http(_)));
+    let dir = dir.map(|dir| dir.canonicalize().unwrap_or_else(|_| dir.clone()).display().to_string());
+    serde_json::json!([endpoint.address(), headers, env, dir, auth.account()]).to_string()
 }
 
 impl Builder {

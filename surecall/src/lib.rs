@@ -23,6 +23,14 @@
 //! ```
 //!
 //! Start at [`Surecall`], say what you know of each [`Tool`], and match on the [`Outcome`].
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `config` | The TOML file, as `config::Config`; with `schema`, its JSON Schema too. |
+//! | `postgres` | A [`Ledger`] that several machines share. |
+//! | `rmcp` | The stack as an rmcp transport, or around an rmcp client. |
+//! | `rig` | A server's tools as rig tools. |
+//! | `otel` | OpenTelemetry traces and metrics. |
 
 mod answer;
 pub mod auth;
@@ -40,6 +48,8 @@ pub mod rig;
 #[cfg(feature = "rmcp")]
 pub mod rmcp;
 mod routes;
+mod screen;
+mod session;
 mod stack;
 #[cfg(feature = "otel")]
 pub mod telemetry;

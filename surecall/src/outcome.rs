@@ -7,15 +7,16 @@ use surecall_health_core::{Body, Call, Json, Object, Reply, Status, Verdict};
 /// How a call ended. Only [`Outcome::Success`] has a result.
 ///
 /// ```
-/// # use surecall::Outcome;
-/// fn report(outcome: Outcome) {
-///     match &outcome {
-///         Outcome::Success(done) => println!("done; verified: {}", done.is_verified()),
-///         Outcome::Failed(why) => println!("it did not work: {why}"),
-///         Outcome::Uncertain(why) => println!("do not redo it: {why}"),
-///         Outcome::Waiting(why) => println!("ask again later: {why}"),
-///     }
+/// # use surecall::{Ledger, Outcome, Surecall};
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), surecall::Error> {
+/// # let desk = Surecall::service(surecall_testkit::MockServer::help_desk(), Ledger::memory()).build()?;
+/// match desk.call("refund", serde_json::json!({"order": 7})).await {
+///     Outcome::Success(done) => println!("done; verified: {}", done.is_verified()),
+///     Outcome::Failed(why) => println!("it did not work: {why}"),
+///     Outcome::Uncertain(why) => println!("do not redo it: {why}"),
+///     Outcome::Waiting(why) => println!("ask again later: {why}"),
 /// }
+/// # Ok(()) }
 /// ```
 #[derive(Clone, Debug)]
 #[must_use = "the call may have failed, or may not have run yet"]
@@ -146,9 +147,8 @@ impl std::error::Error for Setback {
 pub(crate) fn said(body: &Body) -> String {
     match body {
         Body::Result(result) => {
-            let blocks = result.get("content").and_then(Json::as_array).unwrap_or_default();
             let texts: Vec<_> =
-                blocks.iter().filter_map(Json::as_object).map(|block| block_text(&block)).collect();
+                blocks(result).iter().filter_map(Json::as_object).map(|block| block_text(&block)).collect();
             match result.get("structuredContent") {
                 Some(structured) if texts.is_empty() => structured.to_string(),
                 _ => texts.join("\n"),
@@ -158,6 +158,16 @@ pub(crate) fn said(body: &Body) -> String {
         Body::Fault(fault) => fault.said.clone().unwrap_or_default(),
         _ => String::new(),
     }
+}
+
+/// The `content` of a result. One that is no list breaks the protocol, but is still what the tool said.
+pub(crate) fn blocks(result: &Object) -> Vec<Json> {
+    let Some(content) = result.get("content").filter(|content| !content.is_null()) else { return Vec::new() };
+    content.as_array().unwrap_or_else(|| vec![text_block(&content.as_text().unwrap_or(content.raw().into()))])
+}
+
+pub(crate) fn text_block(text: &str) -> Json {
+    Object::new().with("type", "text").with("text", text).into()
 }
 
 fn block_text(block: &Object) -> String {

@@ -17,14 +17,16 @@ use tower::Layer as _;
 use crate::{
     Catalog,
     builder::Policy,
-    client::Session,
     error::suggest,
-    gate::BoundGate,
+    gate::{self, BoundGate},
+    session::Session,
     stack::{self, Route, Stack},
 };
 
 /// A server may change its tools and tell nobody, so no list is trusted for longer than this.
 const SHELF_LIFE: Duration = Duration::from_secs(5 * 60);
+/// The same, where the list says which tools need approval. A write then looks at a new list each time.
+const GATING_SHELF_LIFE: Duration = Duration::from_secs(30);
 
 /// One version of the settings, applied to one listing of the tools.
 pub(crate) struct Routes {
@@ -32,8 +34,12 @@ pub(crate) struct Routes {
     pub(crate) catalog: Arc<Catalog>,
     /// The error is why no call may be sent.
     pub(crate) gate: Result<BoundGate, Verdict>,
+    /// The settings that these were made for. They are `policy`, unless there is a `misfit`.
+    newest: Arc<Policy>,
+    /// Why the rules in `newest` do not fit the tools, if the last good settings stand in for them.
+    misfit: Option<Verdict>,
     stacks: HashMap<String, Stacks>,
-    listed_at: Instant,
+    good_until: Instant,
     stale: AtomicBool,
 }
 
@@ -102,7 +108,8 @@ impl Router {
             return last.listing.clone();
         }
         let began = Instant::now();
-        let requests = Stack::new(session.server.watch.listing_breaker().layer(session.requests()));
+        let requests = stack::requests(session, &session.server.policy.load().defaults);
+        let requests = Stack::new(session.server.watch.listing_breaker().layer(requests));
         let listing = match Catalog::fetch(&requests, session.server.max_message_size).await {
             Ok(catalog) => Ok(self.install(session, catalog.into()).await),
             Err(failure) => Err(failure),
@@ -114,7 +121,14 @@ impl Router {
     /// Takes a whole, new listing into use.
     pub(crate) async fn install(&self, session: &Session, catalog: Arc<Catalog>) -> Arc<Routes> {
         let routes = Arc::new(Routes::new(session, catalog).await);
-        if self.current.swap(Some(routes.clone())).is_none() {
+        let before = self.current.swap(Some(routes.clone()));
+        if let Some(misfit) = &routes.misfit
+            && before.as_ref().is_none_or(|before| before.misfit != routes.misfit)
+        {
+            let cause = misfit.cause.as_deref().unwrap_or_default();
+            tracing::error!("the last good config stays in use: {cause}");
+        }
+        if before.is_none() {
             for name in routes.policy.tools.keys().filter(|name| routes.catalog.get(name).is_none()) {
                 let nearest = suggest(name, routes.catalog.names());
                 tracing::warn!("there are settings for `{name}`, which the server does not list{nearest}");
@@ -151,18 +165,31 @@ fn stops_calls(listing: &Verdict) -> bool {
 
 impl Routes {
     async fn new(session: &Session, catalog: Arc<Catalog>) -> Self {
-        let policy = session.server.policy.load_full();
-        let gate = BoundGate::new(&session.server, &policy, &catalog).await;
+        let server = &session.server;
+        let newest = server.policy.load_full();
+        let (mut policy, mut misfit) = (newest.clone(), None);
+        let mut gate = BoundGate::new(server, &newest, &catalog).await;
+        if gate.is_ok() {
+            server.last_good.store(Some(newest.clone()));
+        } else if gate.as_ref().is_err_and(|shut| shut.code == Some(Code::InvalidConfig))
+            && let Some(good) = server.last_good.load_full()
+            && let Ok(good_gate) = BoundGate::new(server, &good, &catalog).await
+        {
+            // Each listing tries the newest again, so a rule that came before its tool holds from the start.
+            (policy, misfit) = (good, std::mem::replace(&mut gate, Ok(good_gate)).err());
+        }
         let stacks = catalog.names().map(|name| (name.to_owned(), Stacks::default())).collect();
+        let life =
+            if gate.as_ref().is_ok_and(BoundGate::heeds_hints) { GATING_SHELF_LIFE } else { SHELF_LIFE };
         // A gate that is shut may be mended at any moment.
         let stale = gate.is_err().into();
-        Self { policy, catalog, gate, stacks, listed_at: Instant::now(), stale }
+        Self { policy, catalog, gate, newest, misfit, stacks, good_until: Instant::now() + life, stale }
     }
 
     fn is_current(&self, session: &Session) -> bool {
         !self.stale.load(Relaxed)
-            && Arc::ptr_eq(&self.policy, &session.server.policy.load())
-            && self.listed_at.elapsed() < SHELF_LIFE
+            && Arc::ptr_eq(&self.newest, &session.server.policy.load())
+            && Instant::now() < self.good_until
     }
 
     fn route(&self, session: &Arc<Session>, tool: &str) -> Route {
@@ -172,13 +199,30 @@ impl Routes {
 
     /// The stack that sends `tool` as a lookup.
     pub(crate) fn lookup(&self, session: &Session, tool: &str) -> Stack {
-        let build = || Stack::new(stack::sender(session, &self.policy.tool(tool), self.catalog.get(tool)));
+        let build = || stack::lookup(session, self, tool);
         self.stacks.get(tool).map_or_else(build, |stacks| stacks.lookup.get_or_init(build).clone())
+    }
+
+    /// The first thing that is wrong with the newest settings.
+    pub(crate) fn first_problem(&self) -> Option<Verdict> {
+        let of_rules = self.gate.as_ref().err().or(self.misfit.as_ref()).cloned();
+        of_rules.or_else(|| self.catalog.names().find_map(|tool| self.refusal(tool)))
+    }
+
+    /// The gate, or why `tool` may not come to it.
+    pub(crate) fn gate_for(&self, tool: &str) -> Result<&BoundGate, &Verdict> {
+        let gate = self.gate.as_ref()?;
+        // The last good settings must not let through what the newest were written to stop.
+        let is_newly_stopped = || {
+            self.newest.tool(tool).disabled
+                || (gate::would_cover(&self.newest, tool, self.catalog.get(tool)) && !gate.covers(tool))
+        };
+        self.misfit.as_ref().filter(|_| is_newly_stopped()).map_or(Ok(gate), Err)
     }
 
     /// Why `tool` may not be called under these settings, if there is a reason.
     pub(crate) fn refusal(&self, tool: &str) -> Option<Verdict> {
-        if let Err(shut) = &self.gate {
+        if let Err(shut) = self.gate_for(tool) {
             return Some(shut.clone());
         }
         let verifier = self.policy.tools.get(tool)?.verifier.as_ref()?;
@@ -199,7 +243,7 @@ impl Routes {
                 }
                 None => format!("the server does not list `{name}`{}", suggest(tool, self.catalog.names())),
             })
-        } else if self.gate.as_ref().map_or(true, |gate| gate.covers(tool)) {
+        } else if self.gate_for(tool).map_or(true, |gate| gate.covers(tool)) {
             Some(format!("`{name}` needs approval itself; look up with a tool that no rule covers"))
         } else if self.policy.tools.get(tool).is_some_and(|tool| tool.disabled) {
             Some(format!("`{name}` is not enabled"))

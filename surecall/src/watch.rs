@@ -48,7 +48,7 @@ pub use self::{
     notifier::Notifier,
     receiver::{Receiver, ReceiverError},
 };
-use crate::{Builder, Error, client::Server};
+use crate::{Builder, Error, session::Server};
 
 /// A model can make up any number of tool names. Past this many, a tool's failures are not remembered.
 const MAX_BREAKERS: usize = 4096;

@@ -60,9 +60,10 @@ pub struct Gating {
     pub agent: String,
     /// The server's name.
     pub server: String,
-    /// The server's URL or command. Only its digest is kept.
+    /// All that tells this server and account from any other, such as a URL and a key. A grant is bound to
+    /// it, and only a keyed digest of it is kept.
     pub address: String,
-    /// The tool's rules. A call that none of them matches passes with no further look.
+    /// The rules that may cover the tool. A call that none of them matches passes with no further look.
     pub policy: Policy,
     /// How long a pending call is held, here or by a gateway, unless its rule says.
     pub wait: Option<Duration>,

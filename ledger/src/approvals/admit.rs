@@ -1,5 +1,7 @@
 //! The gate's part of the journal's transaction.
 
+use std::time::Duration;
+
 use surecall_approvals::{Awaited, Claim, Proposal, Request, Standing};
 use surecall_health_core::{
     Code, Effect, EffectClass, Status, Timestamp, Verdict,
@@ -22,7 +24,9 @@ pub(crate) fn claim(
     }
     let covered = match (claim, &operation.approval) {
         (Claim::Propose { proposal, .. }, Some(id)) => {
-            table::find(tx, id)?.is_some_and(|first| first.still_covers(proposal))
+            // A resend only finishes what was sent in time. What waited may not have started at all.
+            let is_in_time = |first: &Request| mode != Mode::Continue || is_within_grant(first, now);
+            table::find(tx, id)?.is_some_and(|first| first.still_covers(proposal) && is_in_time(&first))
         }
         _ => false,
     };
@@ -50,6 +54,12 @@ pub(crate) fn claim(
             verdict.effect = operation.verdict.map_or(Effect::None, |earlier| earlier.effect);
             Admission::Hold(*verdict)
         }
+    })
+}
+
+fn is_within_grant(request: &Request, now: Timestamp) -> bool {
+    request.grant.is_some_and(|grant| {
+        now.duration_since(grant.at).try_into().unwrap_or(Duration::ZERO) < grant.validity.life
     })
 }
 

@@ -93,6 +93,6 @@ impl Config {
 
     /// Whether `[reviewers]` has a group of this name.
     pub fn has_reviewer_group(&self, name: &str) -> bool {
-        self.table.get("reviewers").is_some_and(|groups| groups.get(name).is_some())
+        self.file.reviewers.0.contains_key(name)
     }
 }

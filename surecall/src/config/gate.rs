@@ -77,7 +77,7 @@ pub(super) struct Rule {
 /// The members of each group of reviewers. A group that an identity provider fills may be empty.
 #[derive(Debug, Default, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub(super) struct Reviewers(BTreeMap<String, Vec<String>>);
+pub(super) struct Reviewers(pub(super) BTreeMap<String, Vec<String>>);
 
 impl Rule {
     fn to_rule(&self) -> Result<gate::Rule, String> {

@@ -2,8 +2,12 @@
 
 use std::path::Path;
 
-use serde::de::DeserializeOwned;
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IntoDeserializer},
+};
 use surecall_health_core::text::one_line;
+use toml::de::DeTable;
 
 use crate::{Error, error::suggest};
 
@@ -21,14 +25,20 @@ pub fn text_of(bytes: &[u8]) -> Result<String, Error> {
     }
 }
 
-pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
-    toml::from_str(text).map_err(|error| {
+/// The settings in `text`, typed and untyped.
+pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<(T, toml::Table), Error> {
+    let both = DeTable::parse(text).and_then(|root| {
+        let typed = T::deserialize(root.clone().into_deserializer())?;
+        Ok((typed, toml::Table::deserialize(root.into_deserializer())?))
+    });
+    both.map_err(|error| {
         let start = error.span().map_or(0, |span| span.start);
         let (before, after) = text.split_at_checked(start).unwrap_or((text, ""));
         let line = before.matches('\n').count() + 1;
         // The line itself is not quoted: it may hold a secret.
-        let problem =
-            misspelling(error.message()).unwrap_or_else(|| error.message().trim().replace('\n', "; "));
+        let message = error.message().trim();
+        let problem = misplaced_text(message).or_else(|| misspelling(message));
+        let problem = problem.unwrap_or_else(|| message.replace('\n', "; "));
         let problem = problem.replace("expected a sequence", "expected a list, as in [\"one\", \"two\"]");
         let rest_of_line = after.split('\n').next().unwrap_or_default();
         let start_of_line = before.rsplit('\n').next().unwrap_or_default();
@@ -37,6 +47,12 @@ pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
             typing_hint(&[start_of_line, rest_of_line].concat())
         ))
     })
+}
+
+/// Takes the text, which may be a secret, out of serde's "invalid type: string "x", expected a map".
+fn misplaced_text(message: &str) -> Option<String> {
+    let (_, expected) = message.strip_prefix("invalid type: string ")?.rsplit_once(", expected ")?;
+    Some(format!("invalid type: a string, expected {expected}"))
 }
 
 /// Rewrites serde's "unknown field `x`, expected one of `a`, `b`" to name the nearest.

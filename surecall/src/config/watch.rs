@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{
-    Config,
+    Config, endpoint,
     values::{Span, variable},
 };
 use crate::{
@@ -47,7 +47,7 @@ impl Notify {
             }
             (None, None, Some(command)) => {
                 let receiver = Receiver::command(command).map_err(Error::config)?;
-                return Ok(receiver.in_folder(&config.folder).without_variables(config.secret_variables()));
+                return Ok(receiver.in_folder(&config.folder).without_variables(endpoint::withheld(config)));
             }
             _ => return Err(Error::config("give exactly one of `webhook`, `webhook_env` and `command`")),
         };

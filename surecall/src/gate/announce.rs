@@ -14,7 +14,7 @@ use surecall_ledger::{
 };
 use url::Url;
 
-use crate::{client::Server, watch::Notifier};
+use crate::{session::Server, watch::Notifier};
 
 /// How soon an escalation is announced, with no call to prompt it.
 const EVERY: Duration = Duration::from_secs(5);

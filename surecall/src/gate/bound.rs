@@ -1,25 +1,16 @@
 //! The rules, applied to one listing of the tools.
 
-use std::{
-    collections::HashSet,
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use futures_util::future::BoxFuture;
 use surecall_approvals::{Danger, RuleError, Rules};
-use surecall_health_core::{Call, Code, Delivery, EffectClass, Layer, Reply, Verdict, text::one_line};
-use surecall_tower_layers::{ApproveLayer, AskUser, Gating, Lookout, Sighting};
-use tokio::time::Instant;
-use tower::ServiceExt;
+use surecall_health_core::{Code, EffectClass, Verdict};
+use surecall_tower_layers::{ApproveLayer, AskUser, Gating};
 
-use super::announce::Announcer;
+use super::{announce::Announcer, lookout::SessionLookout};
 use crate::{
     Catalog, Definition,
     builder::Policy,
-    client::{Server, Session},
-    error::suggest,
-    stack::{self, Stack},
+    session::{Server, Session},
 };
 
 pub(crate) struct BoundGate {
@@ -58,24 +49,34 @@ impl BoundGate {
         self.policy(tool).is_gated()
     }
 
-    /// The session owns the stacks, so the layer may hold it only weakly.
-    pub(crate) fn layer(&self, session: &Arc<Session>, tool: &str) -> Option<ApproveLayer> {
-        let (server, policy) = (&session.server, self.policy(tool));
+    /// Whether a change in a tool's hints can bring it under a rule.
+    pub(crate) fn heeds_hints(&self) -> bool {
+        self.rules.heed_danger()
+    }
+
+    pub(crate) fn layer(
+        &self,
+        session: &Arc<Session>,
+        tool: &str,
+        class: EffectClass,
+    ) -> Option<ApproveLayer> {
+        // These rules only pick the calls that are judged against a new listing. For a write they assume
+        // the worst, since it may have turned destructive unannounced.
+        let policy = match class {
+            EffectClass::Read => self.policy(tool),
+            _ => self.rules.for_tool(tool, Danger::Destructive),
+        };
+        let server = &session.server;
         (policy.is_gated() || self.wait.is_some()).then(|| {
             let mut gating = Gating::new(&*server.agent, &*server.name, policy);
-            gating.address.clone_from(&server.address);
+            gating.address.clone_from(&server.destination);
             gating.wait = self.wait;
             gating.ask_user.clone_from(&self.ask_user);
-            let lookout = SessionLookout {
-                session: Arc::downgrade(session),
-                policy: Arc::downgrade(&server.policy.load()),
-                lookups: stack::lookups(session),
-            };
-            ApproveLayer::new(server.ledger.clone(), gating, lookout)
+            ApproveLayer::new(server.ledger.clone(), gating, SessionLookout::new(session))
         })
     }
 
-    fn policy(&self, tool: &str) -> surecall_approvals::Policy {
+    pub(super) fn policy(&self, tool: &str) -> surecall_approvals::Policy {
         self.rules
             .for_tool(tool, if self.harmless.contains(tool) { Danger::Harmless } else { Danger::Destructive })
     }
@@ -91,6 +92,12 @@ impl BoundGate {
         }
         Ok(())
     }
+}
+
+/// Whether a rule of `policy` covers a tool, even if the rules cannot be bound to this listing.
+pub(crate) fn would_cover(policy: &Policy, name: &str, definition: Option<&Definition>) -> bool {
+    let danger = definition.map_or(Danger::Destructive, |definition| danger(policy, definition));
+    policy.gate.rules().is_ok_and(|rules| rules.for_tool(name, danger).is_gated())
 }
 
 /// The tools that are not destructive now, and have not been since a person last accepted them.
@@ -126,79 +133,5 @@ fn danger(policy: &Policy, tool: &Definition) -> Danger {
         Danger::Destructive
     } else {
         Danger::hinted_by(tool.json())
-    }
-}
-
-struct SessionLookout {
-    session: Weak<Session>,
-    policy: Weak<Policy>,
-    lookups: Stack,
-}
-
-impl SessionLookout {
-    /// Lists the tools again, because a server may change one and tell nobody. The listing is bound to the
-    /// newest settings, so a reload counts for a call that was held across it.
-    async fn sight(&self, name: &str) -> Result<Sighting, Box<Verdict>> {
-        let stop = |code, cause: String| Box::new(Verdict::not_sent(code, cause));
-        let session =
-            self.session.upgrade().ok_or_else(|| stop(Code::Unavailable, "the session is closed".into()))?;
-        let routes =
-            session.router.list(&session, Some(Instant::now())).await.map_err(|it| unlisted(it.verdict))?;
-        if routes.policy.tool(name).disabled {
-            return Err(stop(Code::ToolDisabled, "this tool is disabled for this agent".into()));
-        }
-        let gate = routes.gate.as_ref().map_err(|shut| Box::new(shut.clone()))?;
-        let definition = routes.catalog.get(name).ok_or_else(|| {
-            let hint = suggest(name, routes.catalog.names());
-            stop(
-                Code::InvalidParams,
-                format!("the server lists no tool `{}` to approve{hint}", one_line(name)),
-            )
-        })?;
-        Ok(Sighting { policy: gate.policy(name), definition: definition.json().clone() })
-    }
-}
-
-/// A fault of the network or the token is told as that. The call itself has not left in any case.
-fn unlisted(mut listing: Verdict) -> Verdict {
-    if listing.code == Some(Code::SignInPending)
-        || matches!(listing.layer, Some(Layer::Transport | Layer::Authorization))
-    {
-        (listing.delivery, listing.attempts) = (Delivery::NotSent, 0);
-        return listing;
-    }
-    let why = listing.cause.unwrap_or_default();
-    Verdict::not_sent(
-        Code::GateUnavailable,
-        format!("the approval rules need the server's list of tools, and {why}"),
-    )
-}
-
-impl Lookout for SessionLookout {
-    fn tool<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Sighting, Box<Verdict>>> {
-        Box::pin(self.sight(name))
-    }
-
-    fn read(&self, call: Call) -> BoxFuture<'_, Reply> {
-        let sent = self.lookups.clone().oneshot(call);
-        Box::pin(async move {
-            let Ok(reply) = sent.await;
-            reply
-        })
-    }
-
-    fn is_outdated(&self) -> bool {
-        self.session
-            .upgrade()
-            .is_none_or(|session| !self.policy.ptr_eq(&Arc::downgrade(&session.server.policy.load())))
-    }
-
-    fn announce(&self) -> BoxFuture<'_, ()> {
-        let policy = self.session.upgrade().map(|session| session.server.policy.load_full());
-        Box::pin(async move {
-            if let Some(announcer) = policy.as_ref().and_then(|policy| policy.gate.announcer.get()) {
-                announcer.announce().await;
-            }
-        })
     }
 }

@@ -21,7 +21,7 @@ const POLL: Duration = Duration::from_secs(1);
 /// How long a process that is about to exit goes on delivering.
 const LAST_CHANCE: Duration = Duration::from_secs(3);
 
-/// Tells [`Receiver`]s of incidents, and of whatever else it is [sent](Self::send).
+/// Tells [`Receiver`]s of incidents and of requests for approval.
 ///
 /// A notice is stored before it is delivered, and stays until each receiver has taken it. So one that
 /// this process cannot deliver is left to the next that has the same receiver.
@@ -64,12 +64,12 @@ impl Notifier {
     }
 
     /// Whether there is anyone to tell.
-    pub fn has_receivers(&self) -> bool {
+    pub(crate) fn has_receivers(&self) -> bool {
         !self.routes.is_empty()
     }
 
     /// Stores `notice` for every receiver, and does not wait for them. Sending it again changes nothing.
-    pub async fn send(&self, notice: Notice) -> Result<(), LedgerError> {
+    pub(crate) async fn send(&self, notice: Notice) -> Result<(), LedgerError> {
         let Some(route) = self.routes.first() else { return Ok(()) };
         self.start();
         route.ledger.post_notice(notice, route.everyone.clone()).await

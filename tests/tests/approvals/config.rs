@@ -68,6 +68,26 @@ async fn every_key_of_a_rule_reaches_its_request() {
     assert!(agent.run(call(10)).await.verdict().is_success());
 }
 
+#[tokio::test]
+async fn another_spelling_of_a_servers_address_does_not_go_round_its_rules() {
+    let (server, folder) = (MockServer::help_desk(), tempfile::tempdir().unwrap());
+    let url = server.listen().await;
+    let config = parse(&url, "[[approvals]]\ntools = ['refund']", folder.path()).unwrap();
+    ask(&config.builder_for_url(&url).unwrap().build().unwrap(), refund()).await;
+    let error = config.builder_for_url(&format!("{url}?")).unwrap_err();
+    assert!(error.to_string().contains("--server"), "{error}");
+    assert_eq!(server.calls("refund"), 0);
+}
+
+#[test]
+fn text_in_the_wrong_place_is_not_quoted_since_it_may_be_a_secret() {
+    for key in ["command", "headers", "env", "oauth"] {
+        let error = Config::parse(&format!("servers.desk.{key} = 'hunter2, expected'"), ".").unwrap_err();
+        let error = error.to_string();
+        assert!(error.starts_with("line 1: invalid type: a string") && !error.contains("hunter2"), "{error}");
+    }
+}
+
 #[test]
 fn a_mistake_in_a_rule_is_an_error_that_names_it() {
     let cases = [

@@ -1,5 +1,6 @@
 //! Approvals through the whole stack, judged by what the mock server saw.
 
+mod changes;
 mod config;
 mod field;
 mod grants;

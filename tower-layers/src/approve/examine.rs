@@ -36,7 +36,14 @@ impl Gate {
         let agent = caller.agent.as_deref().unwrap_or(&gating.agent);
         let mut asked = Asked::new(agent, &gating.server, &tool, arguments);
         asked.user = caller.user.as_deref().filter(|user| !user.trim().is_empty()).map(Into::into);
-        asked.address.clone_from(&gating.address);
+        // A proposal's own digests are public, and a weak secret could be guessed from them.
+        let key = self.ledger.digest_key().await.map_err(|error| {
+            Verdict::not_sent(
+                Code::GateUnavailable,
+                format!("the approval rules need the state, and {error}"),
+            )
+        })?;
+        asked.address = key.digest([&gating.address]).to_string();
         asked.definition = definition;
         if let Some(read) = ruling.state_read() {
             asked.state = Some(self.version(read, &asked.arguments).await.map_err(|why| {
