@@ -4,7 +4,7 @@ use std::{borrow::Cow, fmt, sync::Arc};
 
 use http::{Extensions, HeaderValue};
 
-use crate::{Answer, Json, Object, Signals, names::names};
+use crate::{Answer, Json, Object, Signals, mcp::method::TOOLS_CALL, names::names};
 
 names! {
     /// What running a tool twice would do.
@@ -85,8 +85,6 @@ impl Token {
         &self.0
     }
 }
-
-const TOOLS_CALL: &str = "tools/call";
 
 impl Call {
     /// Calls a tool. It counts as a write until [`with_class`](Self::with_class) says otherwise.

@@ -2,6 +2,7 @@
 
 use std::{fmt, sync::LazyLock};
 
+use http::{HeaderMap, header::WWW_AUTHENTICATE};
 use regex::Regex;
 
 /// The parameters of a challenge, in order.
@@ -27,6 +28,14 @@ impl Challenge {
         });
         let parameters = PARAMETER.captures_iter(header).map(|found| found.extract().1);
         parameters.map(|[name, value]| (name.to_owned(), unquote(value))).collect()
+    }
+
+    /// Reads every `WWW-Authenticate` header. Bytes that are not UTF-8 spoil only the value that holds them.
+    pub fn from_headers(headers: &HeaderMap) -> Self {
+        let values = headers.get_all(WWW_AUTHENTICATE).iter();
+        Self::parse(
+            &values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect::<Vec<_>>().join(","),
+        )
     }
 
     /// The first value of a parameter.

@@ -113,7 +113,7 @@ impl Code {
     }
 
     /// Whether the call has yet to run or finish.
-    pub const fn is_waiting(self) -> bool {
+    pub(crate) const fn is_waiting(self) -> bool {
         matches!(self, Self::ApprovalPending | Self::SignInPending | Self::InputRequired | Self::TaskRunning)
     }
 }

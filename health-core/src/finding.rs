@@ -78,7 +78,7 @@ impl Baseline {
     }
 
     /// Whether `finding` shows something that this call did.
-    pub fn credits(self, finding: &Finding) -> bool {
+    fn credits(self, finding: &Finding) -> bool {
         match finding {
             Finding::Present(_) => self <= Self::PartlyThere,
             Finding::Partial(_) => self == Self::Clear,

@@ -20,8 +20,6 @@
 
 mod board;
 mod life;
-#[cfg(test)]
-mod tests;
 mod words;
 
 use std::{

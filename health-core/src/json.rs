@@ -9,8 +9,6 @@ mod object;
 mod pointer;
 pub(crate) mod scan;
 mod string;
-#[cfg(test)]
-mod tests;
 
 use std::{borrow::Cow, fmt, ops::Range, str::FromStr};
 
@@ -24,7 +22,7 @@ pub use self::{
     pointer::{Pointer, PointerError},
 };
 use scan::Scanner;
-pub(crate) use string::{is_plain, unescape};
+pub(crate) use string::{escape, unescape};
 
 /// The deepest nesting that a message may have.
 pub const MAX_DEPTH: usize = 128;
@@ -180,11 +178,7 @@ pub(crate) fn utf8(bytes: Bytes) -> Result<ByteString, JsonError> {
 /// A JSON string with this content. To read JSON text, use [`Json::parse`].
 impl From<&str> for Json {
     fn from(text: &str) -> Self {
-        if string::is_plain(text) {
-            Self(["\"", text, "\""].concat().into())
-        } else {
-            serde_json::Value::from(text).into()
-        }
+        Self(["\"", &escape(text), "\""].concat().into())
     }
 }
 

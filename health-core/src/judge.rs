@@ -116,7 +116,7 @@ impl Judge {
                 let missing = || Err("it has no structuredContent".to_owned());
                 let broken =
                     result.get("structuredContent").map_or_else(missing, |content| check(content)).err()?;
-                let cause = format!("the result breaks the tool's outputSchema: {broken}");
+                let cause = format!("the result does not pass the tool's outputSchema: {broken}");
                 Some(stop(Code::InvalidOutput, Ran::Unanswered, cause))
             }
         }
@@ -135,7 +135,9 @@ impl Judge {
             Some(
                 RpcError::PARSE_ERROR
                 | RpcError::INVALID_REQUEST
-                | RpcError::UNSUPPORTED_VERSION..=RpcError::HEADER_MISMATCH,
+                | RpcError::HEADER_MISMATCH
+                | RpcError::MISSING_CAPABILITY
+                | RpcError::UNSUPPORTED_VERSION,
             ) => stop(Code::InvalidRequest, Ran::No, "the server rejected the request as malformed"),
             Some(RpcError::URL_ELICITATION_REQUIRED) => {
                 stop(Code::InputRequired, Ran::No, "the server asks the user to visit a page first")

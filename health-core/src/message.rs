@@ -1,11 +1,18 @@
 //! JSON-RPC messages: an envelope around raw JSON.
 
-use std::{borrow::Cow, collections::HashSet, fmt};
+use std::{borrow::Cow, collections::HashSet};
 
 use bytes::Bytes;
 use bytestring::ByteString;
 
-use crate::json::{self, Json, JsonError, Object, scan::Scanner};
+use crate::{
+    RpcError,
+    json::{self, Json, JsonError, Object, scan::Scanner},
+    mcp::method::TOOLS_CALL,
+};
+
+/// The most messages that a batch may hold.
+pub const MAX_BATCH: usize = 1024;
 
 /// One JSON-RPC message.
 ///
@@ -53,6 +60,10 @@ pub struct InvalidMessage {
 }
 
 impl InvalidMessage {
+    fn bad_json(id: Option<Json>, has_method: bool, error: JsonError) -> Self {
+        Self { id, has_method, reason: error.to_string(), json: Some(error) }
+    }
+
     /// The error that answers such a request.
     pub fn to_error(&self) -> RpcError {
         let unreadable = matches!(self.json, Some(JsonError::Syntax { .. } | JsonError::NotUtf8));
@@ -68,11 +79,13 @@ impl Frame {
         if !bytes.trim_ascii_start().starts_with(b"[") {
             return Self::Single(Message::parse(bytes));
         }
-        match Json::parse(bytes).map(|batch| batch.as_array().unwrap_or_default()) {
-            Ok(items) => {
-                Self::Batch(items.into_iter().map(|item| Message::parse(item.into_bytes())).collect())
+        match batch_items(bytes) {
+            Ok(items) if items.len() > MAX_BATCH => {
+                let reason = format!("a batch holds at most {MAX_BATCH} messages");
+                Self::Single(Err(InvalidMessage { id: None, has_method: false, json: None, reason }))
             }
-            Err(error) => Self::Single(Err(Envelope::default().bad_json(error))),
+            Ok(items) => Self::Batch(items.into_iter().map(Message::parse).collect()),
+            Err(error) => Self::Single(Err(InvalidMessage::bad_json(None, false, error))),
         }
     }
 
@@ -86,13 +99,27 @@ impl Frame {
     }
 }
 
+/// The items of an array, up to the first that is one too many: each takes far more room than its text.
+fn batch_items(bytes: Bytes) -> Result<Vec<Bytes>, JsonError> {
+    let text = json::utf8(bytes)?;
+    let (mut scanner, mut items) = (Scanner::new(&text), Vec::new());
+    scanner.array(|scanner| {
+        let span = scanner.value()?;
+        if items.len() <= MAX_BATCH {
+            items.push(Json::at(&text, span).into_bytes());
+        }
+        Ok(())
+    })?;
+    scanner.end().map(|()| items)
+}
+
 impl Message {
     /// Checks `bytes` and splits the envelope and its payload, all in one pass and without copying.
     pub fn parse(bytes: impl Into<Bytes>) -> Result<Self, InvalidMessage> {
         let mut envelope = Envelope::default();
         match json::utf8(bytes.into()).and_then(|text| envelope.scan(&text)) {
             Ok(()) => envelope.into_message(),
-            Err(error) => Err(envelope.bad_json(error)),
+            Err(error) => Err(InvalidMessage::bad_json(envelope.id, envelope.method.is_some(), error)),
         }
     }
 
@@ -113,15 +140,15 @@ impl Message {
 }
 
 fn line(id: Option<&Json>, method: Option<&str>, key: &str, payload: &Object) -> String {
-    let mut line = String::with_capacity(payload.size() + 128);
+    /// Room for all but the payload, unless the id is unusually long.
+    const ENVELOPE: usize = 128;
+    let mut line = String::with_capacity(payload.size().saturating_add(ENVELOPE));
     line.push_str(r#"{"jsonrpc":"2.0","#);
     if let Some(id) = id {
         line.extend([r#""id":"#, id.raw(), ","]);
     }
-    match method {
-        Some(method) if json::is_plain(method) => line.extend([r#""method":""#, method, r#"","#]),
-        Some(method) => line.extend([r#""method":"#, Json::from(method).raw(), ","]),
-        None => {}
+    if let Some(method) = method {
+        line.extend([r#""method":""#, &json::escape(method), r#"","#]);
     }
     line.extend(["\"", key, "\":"]);
     payload.write(&mut line);
@@ -203,21 +230,15 @@ impl Envelope {
             Payload::Other(_) => return invalid(id, "its params are not an object"),
         };
         if let Some(key) = repeated_key(&params) {
-            return Err(Self { id, method: Some(Json::NULL), ..Self::default() }.bad_json(key));
+            return Err(InvalidMessage::bad_json(id, has_method, key));
+        }
+        if method == TOOLS_CALL && hides_arguments(&params) {
+            return invalid(id, "its `arguments` key is not in lower case");
         }
         match id {
             None => Ok(Message::Notification { method, params }),
             Some(id) if id.is_string() || id.is_number() => Ok(Message::Request { id, method, params }),
             Some(_) => invalid(None, "its id is neither a string nor a number"),
-        }
-    }
-
-    fn bad_json(self, error: JsonError) -> InvalidMessage {
-        InvalidMessage {
-            id: self.id,
-            has_method: self.method.is_some(),
-            reason: error.to_string(),
-            json: Some(error),
         }
     }
 }
@@ -234,6 +255,11 @@ fn repeated_key(params: &Object) -> Option<JsonError> {
     Some(JsonError::DuplicateKey(crate::text::one_line(&key)))
 }
 
+/// Such a parser would find arguments where the gate, the reviewer and the journal see none.
+fn hides_arguments(params: &Object) -> bool {
+    params.get("arguments").is_none() && params.iter().any(|(key, _)| key.to_uppercase() == "ARGUMENTS")
+}
+
 impl Payload {
     fn scan(text: &ByteString, scanner: &mut Scanner<'_>) -> Result<Self, JsonError> {
         Ok(match scanner.peek() {
@@ -241,46 +267,5 @@ impl Payload {
             Some(b'n') => scanner.value().map(|_| Self::Absent)?,
             _ => Self::Other(Json::at(text, scanner.value()?)),
         })
-    }
-}
-
-/// A JSON-RPC error object, with any members that the server added.
-#[derive(Clone, PartialEq, Eq)]
-pub struct RpcError(pub Object);
-
-#[allow(missing_docs, reason = "the codes are those of JSON-RPC and MCP")]
-impl RpcError {
-    pub const PARSE_ERROR: i64 = -32700;
-    pub const INVALID_REQUEST: i64 = -32600;
-    pub const METHOD_NOT_FOUND: i64 = -32601;
-    pub const INVALID_PARAMS: i64 = -32602;
-    pub const INTERNAL_ERROR: i64 = -32603;
-    pub const HEADER_MISMATCH: i64 = -32020;
-    pub const MISSING_CAPABILITY: i64 = -32021;
-    pub const UNSUPPORTED_VERSION: i64 = -32022;
-    pub const URL_ELICITATION_REQUIRED: i64 = -32042;
-}
-
-impl RpcError {
-    /// An error with no `data`.
-    pub fn new(code: i64, message: &str) -> Self {
-        Self(Object::new().with("code", code).with("message", message))
-    }
-
-    /// The error's code, if it is an integer.
-    pub fn code(&self) -> Option<i64> {
-        self.0.get("code")?.as_i64()
-    }
-
-    /// The server's words.
-    pub fn message(&self) -> Cow<'_, str> {
-        self.0.text("message").unwrap_or_default()
-    }
-}
-
-/// Leaves out the message, which may quote the arguments.
-impl fmt::Debug for RpcError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("RpcError").field(&self.code()).finish()
     }
 }

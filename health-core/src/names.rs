@@ -19,11 +19,6 @@ macro_rules! names {
                     $(Self::$variant => $text,)*
                 }
             }
-
-            /// The value with this name.
-            pub fn from_name(name: &str) -> Option<Self> {
-                Self::ALL.iter().copied().find(|value| value.as_str() == name)
-            }
         }
 
         impl std::fmt::Display for $name {

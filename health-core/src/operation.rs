@@ -216,13 +216,15 @@ impl Operation {
         self.verdict.as_ref().is_some_and(|verdict| verdict.status == Status::Uncertain)
     }
 
+    /// Whether a live process may yet learn how it ended.
+    pub fn is_open(&self) -> bool {
+        self.runner.is_some() || self.listener.is_some()
+    }
+
     /// Whether it may age out: nobody works on it, it is not in doubt, and no name depends on it.
     pub fn may_be_forgotten(&self) -> bool {
         let took_effect = self.verdict.as_ref().is_some_and(|verdict| verdict.effect != Effect::None);
-        self.runner.is_none()
-            && self.listener.is_none()
-            && !self.is_in_doubt()
-            && !(self.intent.named && took_effect)
+        !(self.is_open() || self.is_in_doubt() || self.intent.named && took_effect)
     }
 
     /// Makes an operation uncertain if whoever had it open is gone.

@@ -36,9 +36,9 @@ impl Condition {
         match self {
             Self::Equals(expected) => value.same_value(expected),
             Self::Matches(pattern) => pattern.is_match(&value.as_text().unwrap_or(value.raw().into())),
-            Self::Present => value
-                .canonical()
-                .is_ok_and(|it| !matches!(it.raw(), "null" | "false" | "0" | r#""""# | "[]" | "{}")),
+            Self::Present => !value
+                .by_value()
+                .is_ok_and(|it| matches!(it.raw(), "null" | "false" | "0" | r#""""# | "[]" | "{}")),
         }
     }
 }

@@ -10,7 +10,7 @@ use std::{
 
 use event_listener::Event;
 
-use crate::Message;
+use crate::{Message, mcp::method::PROGRESS};
 
 /// Whoever wants the server's notifications and requests.
 pub trait Peer: Send + Sync + 'static {
@@ -75,7 +75,7 @@ impl Signals {
     /// A transport hands over a message that the server sent about this call. Progress and requests
     /// show that the call is alive. Returns the message if there is no peer to take it.
     pub fn hear(&self, message: Message) -> Option<Message> {
-        if !matches!(&message, Message::Notification { method, .. } if method != "notifications/progress") {
+        if !matches!(&message, Message::Notification { method, .. } if method != PROGRESS) {
             self.0.progress.fetch_add(1, SeqCst);
             self.0.changed.notify(usize::MAX);
         }

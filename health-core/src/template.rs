@@ -5,8 +5,6 @@
 
 mod command;
 mod json;
-#[cfg(test)]
-mod tests;
 mod url;
 
 use std::{borrow::Cow, str::FromStr};

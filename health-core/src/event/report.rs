@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::{Event, Latency, Stage};
-use crate::{Delivery, Layer, Status};
+use crate::{Code, Delivery, Layer, Status};
 
 /// A model can make up any number of tool names. Past this many on a server, they share one tally.
 const MAX_TOOLS: usize = 2_000;
@@ -32,6 +32,8 @@ pub struct Tally {
     pub envelope: u64,
     /// Times that a call was told to wait. These count in no rate.
     pub waiting: u64,
+    /// Calls that a reviewer denied. These count in no rate.
+    pub denied: u64,
     /// Repeats that were not sent. These count in no rate.
     pub repeats: u64,
     /// Attempts that were followed by another.
@@ -58,6 +60,7 @@ pub struct Summary {
     pub failed: u64,
     pub uncertain: u64,
     pub waiting: u64,
+    pub denied: u64,
     pub repeats: u64,
     pub retries: u64,
     pub settled_later: u64,
@@ -111,11 +114,13 @@ impl Tally {
     /// Counts one event.
     pub fn add(&mut self, event: &Event) {
         let outcome = &event.outcome;
+        let denied = outcome.code == Some(Code::ApprovalDenied);
         let count = match (outcome.stage, outcome.status) {
             (Stage::Retried, _) => &mut self.retries,
             (Stage::Repeat, _) => &mut self.repeats,
             (Stage::Late, Status::Uncertain | Status::Waiting) => return,
             (Stage::Late | Stage::Resolved, _) => &mut self.settled_later,
+            (Stage::Ended, _) if denied => &mut self.denied,
             (Stage::Ended, Status::Waiting) => &mut self.waiting,
             (Stage::Ended, Status::Verified) => &mut self.verified,
             (Stage::Ended, Status::Unverified) => &mut self.unverified,
@@ -123,7 +128,7 @@ impl Tally {
             (Stage::Ended, Status::Uncertain) => &mut self.uncertain,
         };
         *count += 1;
-        if outcome.stage == Stage::Ended && outcome.status != Status::Waiting {
+        if outcome.stage == Stage::Ended && outcome.status != Status::Waiting && !denied {
             let no_error = outcome.rpc_code.is_none() && outcome.http_status.is_none();
             self.envelope += u64::from(outcome.delivery == Delivery::Answered && no_error);
             self.latency.add(event.call_us);
@@ -141,6 +146,7 @@ impl Tally {
         self.uncertain += other.uncertain;
         self.envelope += other.envelope;
         self.waiting += other.waiting;
+        self.denied += other.denied;
         self.repeats += other.repeats;
         self.retries += other.retries;
         self.settled_later += other.settled_later;
@@ -184,6 +190,7 @@ impl Tally {
             failed: self.failed,
             uncertain: self.uncertain,
             waiting: self.waiting,
+            denied: self.denied,
             repeats: self.repeats,
             retries: self.retries,
             settled_later: self.settled_later,

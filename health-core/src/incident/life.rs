@@ -265,7 +265,7 @@ fn differs_by_tool(code: Code) -> bool {
 }
 
 fn list(names: &mut BTreeSet<Arc<str>>, name: &Arc<str>) {
-    if names.len() < LISTED && !names.contains(name) {
+    if names.len() < LISTED {
         names.insert(name.clone());
     }
 }

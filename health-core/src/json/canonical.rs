@@ -1,8 +1,8 @@
 //! The one spelling of a value, for digests and comparisons.
 
-use std::{cmp::Ordering, ops::Range};
+use std::ops::Range;
 
-use super::{Json, JsonError, scan::Scanner, string};
+use super::{Json, JsonError, number, scan::Scanner, string};
 
 impl Json {
     /// The value with sorted keys, no spacing and one spelling for each string.
@@ -17,50 +17,69 @@ impl Json {
     /// # Ok::<(), surecall_health_core::JsonError>(())
     /// ```
     pub fn canonical(&self) -> Result<Self, JsonError> {
-        let mut out = String::with_capacity(self.raw().len());
-        write(&mut Scanner::new(self.raw()), &mut out)?;
-        Ok(Self(out.into()))
+        self.respelt(Numbers::AsWritten)
+    }
+
+    /// The [`canonical`](Self::canonical) form with one spelling for each number too.
+    ///
+    /// Some server reads two texts alike if they share this form. So it may be used to hold a repeat back,
+    /// but never to extend a grant or a success from one text to the other.
+    ///
+    /// ```
+    /// # use surecall_health_core::Json;
+    /// let (a, b): (Json, Json) = ("[20]".parse()?, "[20.00]".parse()?);
+    /// assert_eq!(a.by_value()?, b.by_value()?);
+    /// assert_ne!(a.canonical()?, b.canonical()?);
+    /// # Ok::<(), surecall_health_core::JsonError>(())
+    /// ```
+    pub fn by_value(&self) -> Result<Self, JsonError> {
+        self.respelt(Numbers::ByValue)
     }
 
     /// Whether both mean the same, whatever their spacing, key order, escapes and spelling of numbers.
+    /// A value with a duplicate key is the same only as its own text.
     pub fn same_value(&self, other: &Self) -> bool {
-        if self == other {
-            true
-        } else if let Some(order) = self.compare_number(other) {
-            order == Ordering::Equal
-        } else if let (Some(ours), Some(theirs)) = (self.as_array(), other.as_array()) {
-            ours.len() == theirs.len() && ours.iter().zip(&theirs).all(|(a, b)| a.same_value(b))
-        } else if let (Some(ours), Some(theirs)) = (self.as_object(), other.as_object()) {
-            let [ours, theirs] =
-                [&ours, &theirs].map(|it| it.iter().collect::<std::collections::BTreeMap<_, _>>());
-            ours.keys().eq(theirs.keys()) && ours.values().zip(theirs.values()).all(|(a, b)| a.same_value(b))
-        } else {
-            self.is_string() && self.canonical() == other.canonical()
-        }
+        self == other || self.by_value().is_ok_and(|ours| Ok(ours) == other.by_value())
+    }
+
+    fn respelt(&self, numbers: Numbers) -> Result<Self, JsonError> {
+        let mut out = String::with_capacity(self.raw().len());
+        write(&mut Scanner::new(self.raw()), numbers, &mut out)?;
+        Ok(Self(out.into()))
     }
 }
 
-fn write(scanner: &mut Scanner<'_>, out: &mut String) -> Result<(), JsonError> {
-    match scanner.peek() {
-        Some(b'{') => write_object(scanner, out)?,
-        Some(b'[') => {
+#[derive(Clone, Copy)]
+enum Numbers {
+    AsWritten,
+    ByValue,
+}
+
+fn write(scanner: &mut Scanner<'_>, numbers: Numbers, out: &mut String) -> Result<(), JsonError> {
+    match (scanner.peek(), numbers) {
+        (Some(b'{'), _) => write_object(scanner, numbers, out)?,
+        (Some(b'['), _) => {
             out.push('[');
-            scanner.array(|scanner| write(scanner, out).map(|()| out.push(',')))?;
+            scanner.array(|scanner| write(scanner, numbers, out).map(|()| out.push(',')))?;
             close(out, ']');
         }
-        first => {
+        (Some(b'"'), _) => {
             let span = scanner.value()?;
-            if first == Some(b'"') {
-                string::write_canonical(scanner.slice(span.start + 1..span.end - 1), out);
-            } else {
-                out.push_str(scanner.slice(span));
-            }
+            string::write_canonical(scanner.slice(span.start + 1..span.end - 1), out);
+        }
+        (Some(b'-' | b'0'..=b'9'), Numbers::ByValue) => {
+            let span = scanner.value()?;
+            number::write_by_value(scanner.slice(span), out);
+        }
+        _ => {
+            let span = scanner.value()?;
+            out.push_str(scanner.slice(span));
         }
     }
     Ok(())
 }
 
-fn write_object(scanner: &mut Scanner<'_>, out: &mut String) -> Result<(), JsonError> {
+fn write_object(scanner: &mut Scanner<'_>, numbers: Numbers, out: &mut String) -> Result<(), JsonError> {
     struct Member {
         key: Range<usize>,
         end: usize,
@@ -74,7 +93,7 @@ fn write_object(scanner: &mut Scanner<'_>, out: &mut String) -> Result<(), JsonE
         string::write_canonical(scanner.slice(key), out);
         let key = start..out.len();
         out.push(':');
-        write(scanner, out)?;
+        write(scanner, numbers, out)?;
         out.push(',');
         members.push(Member { key, end: out.len() });
         Ok(())

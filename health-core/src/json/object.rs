@@ -68,13 +68,7 @@ impl Object {
     /// Sets `key`, in place of any value that it had.
     pub fn set(&mut self, key: &str, value: impl Into<Json>) {
         self.remove(key);
-        let key = if string::is_plain(key) {
-            key.into()
-        } else {
-            let quoted = Json::from(key).0;
-            quoted.slice(1..quoted.len() - 1)
-        };
-        self.members.push((key, value.into()));
+        self.members.push(((&*string::escape(key)).into(), value.into()));
     }
 
     /// [`set`](Self::set), for chaining.

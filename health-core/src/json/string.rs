@@ -57,10 +57,16 @@ pub(super) fn reads_as(content: &str, text: &str) -> bool {
     }
 }
 
-/// Whether `text` can stand between quotes as it is.
+/// What stands between the quotes of a string that holds `text`.
 #[inline]
-pub(crate) fn is_plain(text: &str) -> bool {
-    super::scan::plain_run(text.as_bytes()) == text.len()
+pub(crate) fn escape(text: &str) -> Cow<'_, str> {
+    if super::scan::plain_run(text.as_bytes()) == text.len() {
+        return text.into();
+    }
+    let mut quoted = serde_json::to_string(text).expect("any text can be written as JSON");
+    quoted.pop();
+    quoted.remove(0);
+    quoted.into()
 }
 
 #[inline]

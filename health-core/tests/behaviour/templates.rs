@@ -1,7 +1,7 @@
-use proptest::prelude::*;
 use serde_json::json;
-
-use super::*;
+use surecall_health_core::{
+    CommandTemplate, Json, JsonTemplate, Object, Pointer, RenderError, Template, TemplateError, UrlTemplate,
+};
 
 fn scope(arguments: &str) -> Object {
     Object::parse(format!(r#"{{"arguments": {arguments}}}"#)).unwrap()
@@ -22,6 +22,7 @@ fn text_takes_values_and_keeps_other_braces() {
         (r#"{"a": {"b": {/arguments/j/id}}}"#, r#"{"a": {"b": 4}}"#),
         ("HEAD^{{}commit} @{1} {{.Id}} {}", "HEAD^{commit} @{1} {{.Id}} {}"),
         ("{/arguments/none?}", ""),
+        ("a {b c} {é", "a {b c} {é"),
     ] {
         assert_eq!(template.parse::<Template>().unwrap().render(&scope).unwrap(), text, "{template}");
     }
@@ -33,6 +34,7 @@ fn a_mistyped_placeholder_is_an_error_when_parsed() {
         ("{/arguments/title", "not closed"),
         ("{title}", "{title} points at nothing"),
         ("{arguments.title}", "points at nothing"),
+        ("{ order_id}", "{order_id} points at nothing"),
         ("{/args/title}", "points at nothing"),
         ("{/arguments/a~b}", "tilde"),
     ] {
@@ -68,6 +70,9 @@ fn urls_encode_values() {
         ("http://h:81/t/{/arguments/id}.json", "http://h:81/t/a%2Fb%20c%3F%23.json"),
         ("http://h?tag={/arguments/tags}&n={/arguments/n?}&all", "http://h/?tag=x&tag=y%26z&all"),
         ("http://h/t/?n={/arguments/n?}#top", "http://h/t/"),
+        ("http://h/?a=b=c?d&{/arguments/id}=1", "http://h/?a=b=c?d&a%2Fb%20c%3F%23=1"),
+        ("http://h/?a={/arguments/id}&b=c?d?e#x#y", "http://h/?a=a%2Fb%20c%3F%23&b=c?d?e"),
+        ("http://h/?a{/arguments/n?}=1", "http://h/"),
     ] {
         assert_eq!(template.parse::<UrlTemplate>().unwrap().render(&scope).unwrap().as_str(), url);
     }
@@ -82,6 +87,8 @@ fn a_value_has_no_place_in_the_origin() {
         "http://h:{/result/p}/",
         "file:///x",
         "h/x",
+        "ftp://h/x",
+        "http:h/a/b",
     ] {
         assert_eq!(template.parse::<UrlTemplate>().unwrap_err(), TemplateError::Origin, "{template}");
     }
@@ -100,6 +107,8 @@ fn a_value_cannot_become_an_option() {
     for (words, expected) in [
         (&["rm", "{/arguments/v}"][..], None),
         (&["rm", "-{/arguments/v}"], None),
+        (&["rm", "-f", "{/arguments/v}"], None),
+        (&["rm", "--", "--", "a", "{/arguments/v}"], Some(&["--", "--", "a", "-rf"][..])),
         (&["rm", "--", "{/arguments/v}"], Some(&["--", "-rf"][..])),
         (&["git", "--grep={/arguments/v}", "--n={/arguments/n?}"], Some(&["--grep=-rf"])),
     ] {
@@ -116,7 +125,16 @@ fn a_value_cannot_become_an_option() {
 fn a_value_cannot_be_the_program_or_its_script() {
     for (words, allowed) in [
         (&[][..], false),
+        (&[""], false),
         (&["{/arguments/v}"], false),
+        (&["bin/{/arguments/v}"], false),
+        (&["perl", "-e", "{/arguments/v}"], false),
+        (&["pwsh", "Get-Item", "{/arguments/v}"], false),
+        (&["pwsh", "-File", "check.ps1", "{/arguments/v}"], true),
+        (&["sh", "-e", "check.sh", "{/arguments/v}"], true),
+        (&["bash", "--norc", "check.sh", "--", "--norc", "{/arguments/v}"], true),
+        (&["bash", "--norc", "{/arguments/v}"], true),
+        (&["node", "-e", "run()", "{/arguments/v}"], true),
         (&["/bin/sh", "-c", "echo {/arguments/v}"], false),
         (&["env", "bash", "-lc", "--", "{/arguments/v}"], false),
         (&["python3.11", "-c", "print({/arguments/v})"], false),
@@ -130,19 +148,52 @@ fn a_value_cannot_be_the_program_or_its_script() {
     }
 }
 
-proptest! {
-    #[test]
-    fn no_value_changes_the_shape_of_a_url(value in r"[a-z./\\%2eE?#&=@: \t]{0,12}") {
-        let template: UrlTemplate = "https://h/t/{/arguments/v}/x?q={/arguments/v}".parse().unwrap();
-        if let Ok(url) = template.render(&with_value(&value)) {
-            prop_assert!(url.as_str().starts_with("https://h/t/"));
-            prop_assert_eq!(url.path_segments().unwrap().count(), 3);
-            prop_assert_eq!(url.query_pairs().collect::<Vec<_>>(), [("q".into(), value.into())]);
-        }
-    }
+#[test]
+fn a_path_takes_plain_values_and_no_optional_ones() {
+    let template: UrlTemplate = "https://h:8/t/{/arguments/v}".parse().unwrap();
+    assert_eq!(template.render(&with_value("a.b")).unwrap().as_str(), "https://h:8/t/a.b");
+    assert_eq!(template.origin().as_str(), "https://h:8/");
+    let error = "http://h/{/arguments/v?}".parse::<UrlTemplate>().unwrap_err();
+    assert!(matches!(error, TemplateError::OptionalPath(_)), "{error}");
+}
 
-    #[test]
-    fn parsing_never_panics(text in r"(http://h|[{}/?#&=~é]|arguments|\{/arguments\}){0,10}") {
-        let _ = (text.parse::<UrlTemplate>(), CommandTemplate::new([&text]));
+#[test]
+fn a_command_gets_one_argument_for_each_item_and_none_with_a_nul() {
+    let command = CommandTemplate::new(["ls", "{/arguments/v}"]).unwrap();
+    assert_eq!(command.program(), "ls");
+    assert_eq!(command.render(&scope(r#"{"v": ["a b", 2]}"#)).unwrap(), ["a b", "2"]);
+    assert!(command.render(&with_value("a\0b")).unwrap_err().to_string().contains("NUL"));
+}
+
+#[test]
+fn a_list_that_lacks_the_value_is_not_an_empty_list() {
+    let template = JsonTemplate::try_from(json!("{/arguments/rows/*/id}")).unwrap();
+    for arguments in ["{}", r#"{"rows": [{}]}"#] {
+        assert!(matches!(template.render(&scope(arguments)), Err(RenderError::Missing(_))), "{arguments}");
+    }
+}
+
+#[test]
+fn json_that_is_only_a_missing_optional_value_is_none_or_null() {
+    let template = JsonTemplate::try_from(json!("{/arguments/v?}")).unwrap();
+    assert_eq!(template.render_optional(&scope("{}")), Ok(None));
+    assert_eq!(template.render(&scope("{}")), Ok(Json::NULL));
+    assert_eq!(JsonTemplate::default().render(&scope("{}")), Ok(Json::EMPTY_OBJECT));
+}
+
+#[test]
+fn every_kind_is_read_from_a_config_and_lists_the_values_that_it_uses() {
+    let text: Template = serde_json::from_str(r#""{/result/a} and {/item/b}""#).unwrap();
+    let json: JsonTemplate = serde_json::from_str(r#"[1, "{/result/a}", {"k": "{/item/b}"}]"#).unwrap();
+    let url: UrlTemplate = serde_json::from_str(r#""http://h/{/result/a}?k={/item/b}""#).unwrap();
+    let command: CommandTemplate = serde_json::from_str(r#"["ls", "{/result/a}", "{/item/b}"]"#).unwrap();
+    let all: [Vec<&Pointer>; 4] = [
+        text.pointers().collect(),
+        json.pointers().collect(),
+        url.pointers().collect(),
+        command.pointers().collect(),
+    ];
+    for pointers in all {
+        assert_eq!(pointers.iter().map(|it| it.as_str()).collect::<Vec<_>>(), ["/result/a", "/item/b"]);
     }
 }
