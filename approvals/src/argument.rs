@@ -37,11 +37,7 @@ impl Argument {
 }
 
 /// Whether some server would take these for one name. Go ignores case, and others `_`, `-` or spaces.
-///
-/// ```
-/// assert!(surecall_approvals::same_name("order_id", "OrderID"));
-/// ```
-pub fn same_name(a: &str, b: &str) -> bool {
+pub(crate) fn same_name(a: &str, b: &str) -> bool {
     folded(a).eq(folded(b))
 }
 

@@ -1,10 +1,10 @@
 //! Finds the mistakes in rules that would leave a call less guarded than its author meant.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use surecall_health_core::{Json, Pointer, text::one_line};
 
-use crate::{Ask, Groups, Panel, Route, Rule, Rules, Shown};
+use crate::{Ask, Groups, Panel, Route, Rule, Rules, Shown, route::one_person};
 
 /// A rule cannot do what its author meant.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -49,7 +49,8 @@ fn alone(rule: &Rule, groups: &Groups) -> Result<(), String> {
         return Err(format!("names the group `{group}`, which is not among the reviewer groups{hint}"));
     }
     let only_people = panels().all(|panel| panel.groups.is_empty() && !panel.is_open());
-    let people = panels().map(|panel| panel.reviewers.len()).sum::<usize>();
+    let people: HashSet<_> =
+        panels().flat_map(|panel| &panel.reviewers).map(|name| one_person(name)).collect();
     let for_user = Route { deadline: route.deadline, on_deadline: route.on_deadline, ..Route::default() };
     let glass = route.break_glass.as_ref();
     if let Some(pointer) = pointers(rule).find(|it| it.as_str().starts_with("/arguments/")) {
@@ -75,7 +76,7 @@ fn alone(rule: &Rule, groups: &Groups) -> Result<(), String> {
         (route.deadline.is_zero(), "has a `deadline` of zero"),
         (route.escalate.iter().any(Panel::is_open), "escalates to nobody; name reviewers or groups"),
         (
-            only_people && people < route.quorum.get() as usize,
+            only_people && people.len() < route.quorum.get() as usize,
             "has a `quorum` larger than its list of reviewers",
         ),
         (glass.is_some_and(|it| it.people.is_empty()), "names no people for `break_glass`"),

@@ -115,7 +115,7 @@ impl Request {
         let require = |holds: bool, refusal| if holds { Ok(()) } else { Err(refusal) };
         let unqualified = |takes| Refusal::Unqualified { who: one_line(&person.name), takes };
         let qualified = |is_so| require(is_so, unqualified(self.deciders()));
-        let is_user = self.proposal.asked.user.as_deref().is_some_and(|user| person.is(user));
+        let is_user = self.acts_for(person);
         let pending = require(self.state == State::Pending, Refusal::NotPending(self.state));
         let not_barred = require(!(route.bar_user && is_user), Refusal::Barred(one_line(&person.name)));
         let oversees = route.qualifies(person, usize::MAX) || route.break_glass_for(person).is_some();
@@ -124,7 +124,7 @@ impl Request {
         match action {
             Action::Approve if self.confirms(person) => pending,
             Action::Approve => {
-                pending.and(qualified(self.reviews(person) || route.bar_user && is_user)).and(not_barred)?;
+                pending.and(not_barred).and(qualified(self.reviews(person)))?;
                 require(!self.has_approved(person), Refusal::AlreadyApproved(one_line(&person.name)))
             }
             Action::Deny => pending.and(qualified(self.reviews(person) || self.confirms(person) || is_user)),
@@ -208,8 +208,11 @@ impl Request {
     /// so it never counts as a reviewer's.
     pub fn answer(&mut self, agrees: bool, now: Timestamp) -> Result<(), Refusal> {
         self.advance(now);
-        if !self.awaits_user() {
+        if self.state != State::Pending {
             return Err(Refusal::NotPending(self.state));
+        }
+        if !self.awaits_user() {
+            return Err(Refusal::Unqualified { who: "the client's user".into(), takes: self.deciders() });
         }
         let by = self.proposal.asked.user.clone().unwrap_or_else(|| "the user".into());
         let vote = Vote { by, via: Some("client".into()), reason: None, at: now };
@@ -236,10 +239,13 @@ impl Request {
         }
     }
 
+    fn acts_for(&self, person: &Reviewer) -> bool {
+        self.proposal.asked.user.as_deref().is_some_and(|user| person.is(user))
+    }
+
     fn reviews(&self, person: &Reviewer) -> bool {
         let Self { proposal, escalations, .. } = self;
-        let barred =
-            proposal.route.bar_user && proposal.asked.user.as_deref().is_some_and(|user| person.is(user));
+        let barred = proposal.route.bar_user && self.acts_for(person);
         proposal.confirm != Confirm::Only && !barred && proposal.route.qualifies(person, *escalations)
     }
 

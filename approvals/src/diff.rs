@@ -1,6 +1,6 @@
 //! What is different from last time.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 use surecall_health_core::Json;
@@ -11,7 +11,7 @@ use crate::{Proposal, Request};
 const MOST: usize = 200;
 
 /// One value that differs.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Change {
     /// A JSON pointer to it.
     pub at: String,
@@ -38,6 +38,13 @@ impl Change {
 
     fn new(at: &str, before: Option<&Json>, after: Option<&Json>) -> Self {
         Self { at: at.into(), before: before.map(Json::to_string), after: after.map(Json::to_string) }
+    }
+}
+
+/// Shows nothing: the values, and the keys on the way to them, may be a call's arguments.
+impl fmt::Debug for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Change(..)")
     }
 }
 

@@ -39,7 +39,6 @@ pub mod stats;
 mod threshold;
 mod validity;
 
-pub use argument::same_name;
 pub use check::RuleError;
 pub use claim::{Awaited, Claim, Standing};
 pub use decision::{Action, Decision, Refusal};

@@ -36,8 +36,13 @@ impl Reviewer {
     }
 
     pub(crate) fn is(&self, name: &str) -> bool {
-        self.name.to_lowercase() == name.trim().to_lowercase()
+        one_person(&self.name) == one_person(name)
     }
+}
+
+/// What all spellings of one person's name have in common.
+pub(crate) fn one_person(name: &str) -> String {
+    name.trim().to_lowercase()
 }
 
 /// The members of each group of reviewers. A group that an identity provider fills may be empty.
@@ -163,7 +168,7 @@ impl Default for Route {
 
 impl Route {
     /// The panels that may decide after this many escalations.
-    pub fn panels(&self, escalations: usize) -> impl Iterator<Item = &Panel> {
+    pub(crate) fn panels(&self, escalations: usize) -> impl Iterator<Item = &Panel> {
         std::iter::once(&self.panel).chain(self.escalate.iter().take(escalations))
     }
 

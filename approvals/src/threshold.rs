@@ -40,7 +40,8 @@ impl Threshold {
         Self { argument, test: Test::Above(limit.into()) }
     }
 
-    /// The argument means the same as `value`. In text, case, spaces, `_` and `-` do not count.
+    /// The argument means the same as `value`. In text, case, spaces, `_` and `-` do not count, and in a
+    /// number, nor do digits that a float cannot hold.
     pub fn equals(argument: Pointer, value: impl Into<Json>) -> Self {
         Self { argument, test: Test::Equals(value.into()) }
     }
@@ -55,10 +56,7 @@ impl Threshold {
         let Argument::Found(value) = Argument::at(&self.argument, arguments) else { return true };
         match &self.test {
             Test::Above(limit) => value.compare_number(limit).is_none_or(Ordering::is_gt),
-            Test::Equals(expected) => match (value.as_text(), expected.as_text()) {
-                (Some(text), Some(expected)) => same_name(&text, &expected),
-                _ => kind(&value) != kind(expected) || value.same_value(expected),
-            },
+            Test::Equals(expected) => may_equal(&value, expected),
             Test::Matches(pattern) => value.as_text().is_none_or(|text| pattern.is_match(&text)),
         }
     }
@@ -71,11 +69,23 @@ impl Threshold {
     }
 }
 
-/// One character for each JSON type.
+/// Whether some server could take `value` for `expected`.
+fn may_equal(value: &Json, expected: &Json) -> bool {
+    let float = |json: &Json| json.raw().parse::<f64>().ok();
+    if let Some((text, expected)) = value.as_text().zip(expected.as_text()) {
+        same_name(&text, &expected)
+    } else if let Some((number, expected)) = float(value).zip(float(expected)) {
+        // Many servers round, and read 1.00000000000000001 as 1.
+        number == expected
+    } else {
+        kind(value) != kind(expected) || value.canonical().is_err() || value.same_value(expected)
+    }
+}
+
+/// One character for each JSON type but numbers.
 fn kind(value: &Json) -> Option<char> {
     match value.raw().chars().next() {
         Some('t' | 'f') => Some('t'),
-        _ if value.is_number() => Some('0'),
         first => first,
     }
 }

@@ -3,12 +3,15 @@
 use std::{
     collections::{BTreeSet, HashMap},
     num::NonZeroU32,
+    time::Duration,
 };
 
 use proptest::{prelude::*, strategy::ValueTree, test_runner::TestRunner};
-use surecall_approvals::{Action, BreakGlass, Decision, Panel, Reviewer, Standing, audit::Head};
-
-use super::*;
+use surecall_approvals::{
+    Action, Asked, BreakGlass, Danger, Decision, Groups, Panel, Proposal, Request, Reviewer, Rule, Rules,
+    Standing, audit::Head,
+};
+use surecall_health_core::{Json, Object, Timestamp};
 
 const PEOPLE: [&str; 4] = ["al", "bea", "uma", "sam"];
 /// Each rule's validity, with the uses and minutes that it stands for, and its quorum.
@@ -59,12 +62,19 @@ fn proposal(facts: Facts) -> Proposal {
         .bar_user()
         .deadline(Duration::from_secs(3600))
         .break_glass(BreakGlass::by(["sam"]));
-    let mut asked = asked(&format!(r#"{{"amount":{}}}"#, 9007199254740992 + u64::from(facts.amount)));
-    asked.agent = facts.agent.to_string();
+    let amount = Json::from(9007199254740992 + i64::from(facts.amount));
+    let mut asked =
+        Asked::new(&facts.agent.to_string(), "desk", "refund", Object::new().with("amount", amount).into());
+    asked.user = Some("uma".into());
     asked.address = facts.address.to_string();
-    asked.definition = json(&facts.definition.to_string());
-    asked.state = Some(json(&facts.state.to_string()));
-    propose(&[rule], asked).unwrap()
+    asked.definition = i64::from(facts.definition).into();
+    asked.state = Some(i64::from(facts.state).into());
+    let policy = Rules::new([rule], Groups::default()).unwrap().for_tool("refund", Danger::Destructive);
+    policy.ruling(&asked.arguments).unwrap().propose(asked).unwrap()
+}
+
+fn minute(minutes: u64) -> Timestamp {
+    Timestamp::UNIX_EPOCH + Duration::from_secs(60 * minutes)
 }
 
 /// What people did about one request, whether or not the machine took it.

@@ -1,6 +1,6 @@
-use std::{collections::HashMap, num::NonZeroU32};
+//! Which calls are gated, and by which rule.
 
-use surecall_approvals::{Ask, BreakGlass, Field, Panel, Threshold, Validity};
+use surecall_approvals::{Threshold, Validity};
 
 use super::*;
 
@@ -13,6 +13,8 @@ fn a_threshold_gates_risky_missing_mistyped_and_ambiguous_values() {
     let above = Threshold::above(pointer("/pay/amount"), 9007199254740992);
     let equals = Threshold::equals(pointer("/env"), "prod");
     let flag = Threshold::equals(pointer("/force"), Json::TRUE);
+    let account = Threshold::equals(pointer("/to/1"), 7);
+    let scope = Threshold::equals(pointer("/scope"), json(r#"{"all":true}"#));
     let matches = Threshold::matches(pointer("/sql"), "(?i)drop".parse().unwrap());
     let cases = [
         (&above, r#"{"pay":{"amount":9007199254740992}}"#, false),
@@ -29,6 +31,15 @@ fn a_threshold_gates_risky_missing_mistyped_and_ambiguous_values() {
         (&equals, r#"{"env":["prod"]}"#, true),
         (&flag, r#"{"force":false}"#, false),
         (&flag, r#"{"force":"no"}"#, true),
+        (&flag, r#"{"force":true}"#, true),
+        (&equals, r#"{"ENV":"test"}"#, true),
+        (&account, r#"{"to":[7,8]}"#, false),
+        (&account, r#"{"to":[8,7.0]}"#, true),
+        (&account, r#"{"to":[8,7.00000000000000001]}"#, true),
+        (&account, r#"{"to":[8,"8"]}"#, true),
+        (&scope, r#"{"scope":{"all":false}}"#, false),
+        (&scope, r#"{"scope":{ "all": true }}"#, true),
+        (&scope, r#"{"scope":{"all":true,"all":false}}"#, true),
         (&matches, r#"{"sql":"select 1"}"#, false),
         (&matches, r#"{"sql":"Drop table t"}"#, true),
         (&matches, r#"{"sql":"select 1","ſql":"drop table t"}"#, true),
@@ -38,26 +49,6 @@ fn a_threshold_gates_risky_missing_mistyped_and_ambiguous_values() {
         let proposal = Rules::new([Rule::all().when(threshold.clone())], groups()).unwrap();
         let ruling = proposal.for_tool("refund", Danger::Harmless).ruling(&json(arguments));
         assert_eq!(ruling.is_some(), gated, "{threshold} on {arguments}");
-    }
-}
-
-#[test]
-fn a_grant_covers_only_calls_that_every_server_reads_alike_where_it_is_bound() {
-    let rule = Rule::all().bind([pointer("/order_id"), pointer("/to/iban")]);
-    let rules = [rule.when(Threshold::above(pointer("/amount"), 1))];
-    let subject = |arguments: &str| propose(&rules, asked(arguments)).unwrap().subject;
-    let approved = subject(r#"{"order_id":9007199254740992,"amount":5}"#);
-    let cases = [
-        (r#"{ "note":"x", "amount":5, "order_id":9007199254740992 }"#, true),
-        (r#"{"order_id":9007199254740993,"amount":5}"#, false),
-        (r#"{"order_id":9007199254740992,"amount":5000}"#, false),
-        (r#"{"order_id":9007199254740992,"amount":5,"OrderID":1}"#, false),
-        (r#"{"order_id":9007199254740992,"amount":5,"to":{"iban":null}}"#, false),
-        (r#"{"order_id":9007199254740992,"amount":5,"to":{"IBAN":"x"}}"#, false),
-        (r#"{"order_id":9007199254740992,"amount":5,"to":"{\"iban\":\"x\"}"}"#, false),
-    ];
-    for (arguments, covered) in cases {
-        assert_eq!(subject(arguments) == approved, covered, "{arguments}");
     }
 }
 
@@ -118,26 +109,42 @@ fn only_a_clear_hint_makes_a_tool_harmless() {
 }
 
 #[test]
-fn a_mistaken_rule_is_refused_with_its_cause() {
-    let schema = r#"{"inputSchema":{"properties":{"amount":{},"to":{"properties":{"iban":{}}}}}}"#;
-    let listed = HashMap::from([("refund".to_owned(), json(schema))]);
-    let refund = || Rule::tools(["refund"]);
-    let cases = [
-        (vec![Rule::tools(["refunds"])], "does not list; did you mean `refund`?"),
-        (vec![refund().bind([pointer("/ammount")])], "did you mean `amount`?"),
-        (vec![Rule::all().show(Field::Target, pointer("/to/ibn"))], "did you mean `iban`?"),
-        (vec![refund().bind([pointer("/arguments/amount")])], "write `/amount`"),
-        (vec![refund().bind([])], "empty `bind`"),
-        (vec![refund().reviewers(Panel::group("finanse"))], "did you mean `finance`?"),
-        (vec![refund().reviewers(Panel::of(["al"])).quorum(NonZeroU32::new(2).unwrap())], "`quorum` larger"),
-        (vec![refund().when(Threshold::above(pointer("/amount"), "5"))], "needs a number"),
-        (vec![refund().ask(Ask::User).break_glass(BreakGlass::by(["al"]))], "write two rules"),
-        (vec![refund(), refund().reviewers(Panel::of(["al"]))], "conflicts"),
-    ];
-    for (rules, expected) in cases {
-        let error = Rules::new(rules, groups()).and_then(|rules| rules.check(&listed)).unwrap_err();
-        assert!(error.to_string().contains(expected), "{error}");
+fn a_rule_for_destructive_tools_leaves_harmless_ones_alone() {
+    for (rules, expected) in
+        [(vec![], [false; 2]), (vec![Rule::destructive()], [false, true]), (vec![Rule::all()], [true; 2])]
+    {
+        let (is_empty, rules) = (rules.is_empty(), Rules::new(rules, groups()).unwrap());
+        assert_eq!(
+            [Danger::Harmless, Danger::Destructive].map(|it| rules.for_tool("any", it).is_gated()),
+            expected
+        );
+        assert_eq!(rules.is_empty(), is_empty);
     }
-    let sound = [refund().bind([pointer("/to/iban"), pointer("/amount/cents")])];
-    assert_eq!(Rules::new(sound, groups()).unwrap().check(&listed), Ok(()));
+}
+
+#[test]
+fn any_one_threshold_of_a_rule_is_enough_and_each_is_in_its_name() {
+    let rule = (Rule::tools(["refund", "pay"]).when(Threshold::above(pointer("/n"), 9)))
+        .when(Threshold::equals(pointer("/env"), "prod"))
+        .when(Threshold::matches(pointer("/env"), "^eu".parse().unwrap()));
+    assert_eq!(rule.to_string(), r#"refund, pay when /n > 9 or /env = "prod" or /env ~ ^eu"#);
+    let rules = [rule];
+    let gated = |env| propose(&rules, asked(&format!(r#"{{"n":1,"env":"{env}"}}"#))).is_some();
+    assert_eq!(["test", "prod", "eu-1"].map(gated), [false, true, true]);
+}
+
+#[test]
+fn the_limits_on_waiting_come_from_the_rules_that_match() {
+    let wait = Duration::from_secs(30);
+    let rules = [
+        Rule::tools(["refund"]).max_pending(count(9)).notify([pointer("/n")]),
+        Rule::all().max_pending(count(2)).wait(wait),
+    ];
+    let policy = Rules::new(rules.clone(), groups()).unwrap().for_tool("refund", Danger::Harmless);
+    assert_eq!(policy.ruling(&json("{}")).unwrap().wait(), Some(wait));
+    let proposal = propose(&rules, asked("{}")).unwrap();
+    assert_eq!(proposal.notify, [pointer("/n")]);
+    let refusals =
+        [1, 2, 3].map(|pending| proposal.refusal(pending).and_then(|it| it.code).map(|it| it.as_str()));
+    assert_eq!(refusals, [None, Some("too_many_pending"), Some("too_many_pending")]);
 }
