@@ -73,6 +73,11 @@ impl Rules {
         self.all.is_empty()
     }
 
+    /// Whether a tool's [`Danger`] makes any difference.
+    pub fn heed_danger(&self) -> bool {
+        self.broad.iter().any(|entry| entry.rule.tools == Tools::Destructive)
+    }
+
     /// The rules that cover a tool.
     pub fn for_tool(&self, tool: &str, danger: Danger) -> Policy {
         let named = self.named.get(&folded(tool).collect::<String>()).into_iter().flatten();

@@ -118,7 +118,7 @@ fn a_rule_for_destructive_tools_leaves_harmless_ones_alone() {
             [Danger::Harmless, Danger::Destructive].map(|it| rules.for_tool("any", it).is_gated()),
             expected
         );
-        assert_eq!(rules.is_empty(), is_empty);
+        assert_eq!((rules.is_empty(), rules.heed_danger()), (is_empty, expected[0] != expected[1]));
     }
 }
 
