@@ -158,7 +158,10 @@ impl Intent {
             (Status::Verified | Status::Unverified, _) if self.named => None,
             (Status::Verified | Status::Unverified, Effect::Applied) if !last.heard || overlapped => None,
             (Status::Failed, Effect::Applied | Effect::Partial) => None,
-            (Status::Failed, Effect::Unknown) if self.verifiable => Some(Mode::LookAgain),
+            // A call that cannot be sent has no verifier, and must not erase the need to look.
+            (Status::Failed, Effect::Unknown) if self.verifiable || last.intent.verifiable => {
+                Some(Mode::LookAgain)
+            }
             // Only a caller that was told plainly of the failure may send it again.
             (Status::Failed, Effect::Unknown) if last.failure_untold => Some(Mode::LookOnly),
             // The tool may have committed before it failed, and only the same key lets it notice. That

@@ -103,6 +103,7 @@ fn what_a_repeat_may_do_follows_from_how_the_first_ended() {
         (heard(), "delayed later", "New second, key second"),
         (ended(Verdict::reported(Effect::None)), "", "New second, key second"),
         (ended(failure(Effect::Unknown)), "verifiable reworded", "LookAgain first, key first"),
+        (with(ended(failure(Effect::Unknown)), &|it| it.intent.verifiable = true), "", "LookAgain first, key first"),
         (ended(failure(Effect::Unknown)), "reworded", "New second, key second"),
         (with(ended(failure(Effect::Unknown)), &|it| it.intent.key = None), "", "New second, key second"),
         (with(uncertain(), &|it| it.settle_late(failure(Effect::Unknown), START)), "", "LookOnly first, key first"),
