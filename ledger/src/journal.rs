@@ -4,11 +4,11 @@ mod table;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use surecall_health_core::{
-    Baseline, Code, Verdict,
-    operation::{Admission, Intent, Mode, Operation, Resolution},
+    Baseline, Code, Timestamp, Verdict,
+    operation::{Admission, Intent, Mode, Operation, Owner, Resolution},
 };
 
 pub(crate) use self::table::{SCHEMA, STANDING, find, newest, prune};
@@ -25,8 +25,10 @@ impl Ledger {
     /// Checking for a repeat, consuming the grant that `claim` asks for and recording the intent are one
     /// transaction, which is on disk when this returns. After [`Admission::Run`] the caller must
     /// [`settle`](Self::settle) the operation. After an error it must send nothing.
-    pub async fn begin(&self, intent: Intent, claim: Option<approvals::Claim>) -> Result<Admission> {
+    pub async fn begin(&self, mut intent: Intent, claim: Option<approvals::Claim>) -> Result<Admission> {
+        let queued = self.store().instant();
         let admit = move |tx: &mut Tx<'_>| {
+            intent.waited += tx.since(queued);
             let now = tx.now();
             let last = last_like(tx, &intent)?;
             let last_id = last.as_ref().map(|last| last.id().to_owned());
@@ -52,7 +54,6 @@ impl Ledger {
             Admission::Join(_) | Admission::Hold(_) => None,
         });
         self.submit(job);
-        let _waiting = self.intents_waiting().clone();
         admission.await
     }
 
@@ -84,16 +85,26 @@ impl Ledger {
     ///
     /// If the store is out of order, this fails and the verdict is recorded once it is back.
     pub async fn settle(&self, id: &str, verdict: Verdict, still_open: bool) -> Result<Operation> {
-        self.conclude(id, move |operation, tx| end_run(operation, verdict.clone(), still_open, tx)).await
+        self.conclude(id, move |operation, tx| {
+            end_run(operation, verdict.clone(), still_open, tx.me(), tx.now())
+        })
+        .await
     }
 
-    /// [`settle`](Self::settle) for a success, which waits for no other write's sync.
-    ///
-    /// While an intent is on its way to the disk, this only queues the verdict for the next commit. A
-    /// crash before that leaves the operation uncertain, like the others that were in flight.
-    pub async fn succeed(&self, id: &str, verdict: Verdict) -> Result<()> {
-        let stored = self.conclude(id, move |operation, tx| end_run(operation, verdict.clone(), false, tx));
-        if Arc::strong_count(self.intents_waiting()) > 1 { Ok(()) } else { stored.await.map(drop) }
+    /// Whether so many writes overlap that a verdict would wait for their sync.
+    pub fn is_crowded(&self) -> bool {
+        self.store().is_crowded.load(Relaxed)
+    }
+
+    /// [`settle`](Self::settle), for a caller who passes the verdict on without waiting for its commit.
+    /// A crash before that leaves the operation uncertain, like the others that were in flight.
+    pub fn settle_behind(&self, id: &str, verdict: Verdict) {
+        let queued = self.store().instant();
+        drop(self.conclude(id, move |operation, tx| {
+            // It ended when its caller was told. Any later, and a deliberate repeat would seem to overlap it.
+            let told_at = tx.now().checked_sub(tx.since(queued)).unwrap_or(tx.now());
+            end_run(operation, verdict.clone(), false, tx.me(), told_at);
+        }));
     }
 
     /// Records how the attempt that was left open has ended. It outlasts an outage, like `settle`.
@@ -146,13 +157,13 @@ impl Ledger {
     }
 }
 
-fn end_run(operation: &mut Operation, verdict: Verdict, still_open: bool, tx: &Tx<'_>) {
-    if operation.runner.as_ref() == Some(tx.me()) {
-        operation.settle(verdict, still_open, tx.now());
+fn end_run(operation: &mut Operation, verdict: Verdict, still_open: bool, me: &Owner, now: Timestamp) {
+    if operation.runner.as_ref() == Some(me) {
+        operation.settle(verdict, still_open, now);
     } else {
         // This process was taken for dead. Its word is a late one, and ends nobody else's work.
         let listener = operation.listener.take();
-        operation.settle_late(verdict, tx.now());
+        operation.settle_late(verdict, now);
         operation.listener = listener;
     }
 }

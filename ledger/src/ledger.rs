@@ -31,8 +31,6 @@ struct Inner {
     store: Arc<Store>,
     pruner: Arc<Pruner>,
     events: events::Buffer,
-    /// Each caller that waits for an intent to be synced holds a clone.
-    intents_waiting: Arc<()>,
 }
 
 impl Ledger {
@@ -95,7 +93,6 @@ impl Ledger {
             store,
             pruner: Arc::default(),
             events: events::Buffer::default(),
-            intents_waiting: Arc::default(),
         }))
     }
 
@@ -173,10 +170,6 @@ impl Ledger {
 
     pub(crate) fn event_buffer(&self) -> &events::Buffer {
         &self.0.events
-    }
-
-    pub(crate) fn intents_waiting(&self) -> &Arc<()> {
-        &self.0.intents_waiting
     }
 
     pub(crate) fn store(&self) -> &Store {

@@ -6,6 +6,8 @@
 
 mod value;
 
+use std::time::{Duration, Instant};
+
 use surecall_health_core::{Timestamp, operation::Owner};
 
 pub(crate) use self::value::{Columns, Param, Row, Value};
@@ -94,17 +96,24 @@ pub(crate) struct Tx<'a> {
     connection: &'a mut dyn Connection,
     me: &'a Owner,
     now: Timestamp,
+    /// The same moment, by this process's steady clock.
+    began: Instant,
 }
 
 impl<'a> Tx<'a> {
     pub(crate) fn begin(connection: &'a mut dyn Connection, me: &'a Owner, access: Access) -> Result<Self> {
         let now = connection.begin(access)?;
-        Ok(Self::begun(connection, me, now))
+        Ok(Self::begun(connection, me, now, Instant::now()))
     }
 
     /// The transaction that [`Connection::begin`] started at `now`.
-    pub(crate) fn begun(connection: &'a mut dyn Connection, me: &'a Owner, now: Timestamp) -> Self {
-        Self { connection, me, now }
+    pub(crate) fn begun(
+        connection: &'a mut dyn Connection,
+        me: &'a Owner,
+        now: Timestamp,
+        began: Instant,
+    ) -> Self {
+        Self { connection, me, now, began }
     }
 
     pub(crate) fn commit(self) -> Result<()> {
@@ -128,6 +137,11 @@ impl<'a> Tx<'a> {
     /// When the transaction began, by the store's clock, in whole microseconds.
     pub(crate) fn now(&self) -> Timestamp {
         self.now
+    }
+
+    /// How long before [`now`](Self::now) something happened in this process.
+    pub(crate) fn since(&self, earlier: Instant) -> Duration {
+        self.began.saturating_duration_since(earlier)
     }
 
     pub(crate) fn dialect(&self) -> Dialect {

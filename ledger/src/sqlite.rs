@@ -11,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rusqlite::{ErrorCode, Statement, types::ValueRef};
+use rusqlite::{ErrorCode, Statement, config::DbConfig, types::ValueRef};
 use surecall_health_core::{Timestamp, operation::Owner};
 
 pub(crate) use self::folder::{Folder, private_file};
@@ -87,6 +87,8 @@ impl Sqlite {
 
     fn new(mut db: rusqlite::Connection, home: Home) -> Result<Self> {
         db.busy_handler(Some(patience()))?;
+        // Or a statement with a bound `LIMIT` is parsed again for each run.
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         db.set_prepared_statement_cache_capacity(128);
         db.execute_batch(SETTINGS)?;
         Ok(Self { db, home, log: None, guard: Guard::None })

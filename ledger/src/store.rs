@@ -2,8 +2,8 @@
 
 use std::{
     path::Path,
-    sync::{Arc, OnceLock},
-    time::Duration,
+    sync::{Arc, OnceLock, atomic::AtomicBool},
+    time::{Duration, Instant},
 };
 
 use surecall_health_core::{DigestKey, operation::Owner};
@@ -62,13 +62,15 @@ impl Place {
 pub(crate) struct Store {
     pub(crate) place: Place,
     pub(crate) me: Owner,
+    /// Set while writes come so fast that they are gathered into groups.
+    pub(crate) is_crowded: AtomicBool,
     /// Known from the first connection on. It is random, so it also tells one state from another.
     key: OnceLock<[u8; 32]>,
 }
 
 impl Store {
     pub(crate) fn new(place: Place) -> Self {
-        Self { place, me: Owner(new_id()), key: OnceLock::new() }
+        Self { place, me: Owner(new_id()), is_crowded: false.into(), key: OnceLock::new() }
     }
 
     /// A connection to the state, in this release's format.
@@ -93,6 +95,17 @@ impl Store {
     /// Fails unless the state is still the one that this process opened, in a format that it knows.
     pub(crate) fn confirm(&self, tx: &mut Tx<'_>) -> Result<()> {
         schema::confirm(tx, self.key.get())
+    }
+
+    /// Now, by a steady clock that keeps pace with the store's. In memory that is tokio's, which a test
+    /// may have paused.
+    pub(crate) fn instant(&self) -> Instant {
+        match self.place {
+            Place::Memory(_) => tokio::time::Instant::now().into_std(),
+            #[cfg(feature = "simulation")]
+            Place::Simulated(_) => tokio::time::Instant::now().into_std(),
+            _ => Instant::now(),
+        }
     }
 
     pub(crate) fn digest_key(&self) -> Option<DigestKey> {

@@ -41,7 +41,7 @@ DROP INDEX operations_open;
 DROP INDEX operations_idle;
 CREATE INDEX operations_open ON operations (identity) WHERE standing = 1;
 CREATE INDEX operations_closed ON operations (identity) WHERE standing = 2;
-CREATE INDEX operations_by_end ON operations (ended_at) WHERE ended_at IS NOT NULL;
+CREATE INDEX operations_by_end ON operations (ended_at, identity) WHERE ended_at IS NOT NULL;
 ";
 
 /// Which index leads from an identity to an operation. Statements spell the numbers out, since a

@@ -182,25 +182,21 @@ async fn a_failing_job_undoes_itself_and_not_its_neighbours() {
 }
 
 #[tokio::test]
-async fn a_success_waits_to_be_stored_unless_an_intent_waits_for_its_sync() {
+async fn a_repeat_that_waits_for_the_ledger_is_held_by_a_success_that_came_meanwhile() {
     for state in State::shared() {
-        let ledger = state.open();
-        let (first, second) = (start(&ledger, intent("a")).await, start(&ledger, intent("b")).await);
-        let (release, released) = std::sync::mpsc::channel();
-        drop(ledger.transact(Access::Read, move |_| Ok(released.recv())));
+        let (first, second) = (state.open(), state.open());
+        let id = start(&first, intent("a")).await;
+        let ((entered, inside), (release, released)) = (oneshot::channel(), std::sync::mpsc::channel());
+        drop(second.transact(Access::Read, move |_| Ok((entered.send(()), released.recv()))));
+        inside.await.unwrap();
+        let mut repeat = Box::pin(second.begin(intent("a"), None));
+        assert!((&mut repeat).now_or_never().is_none());
 
-        let mut third = Box::pin(ledger.begin(intent("c"), None));
-        assert!((&mut third).now_or_never().is_none());
-        assert!(ledger.succeed(&first, success()).now_or_never().is_some());
-        drop(third);
-        let mut last = Box::pin(ledger.succeed(&second, success()));
-        assert!((&mut last).now_or_never().is_none());
-
+        first.settle(&id, success(), false).await.unwrap();
+        first.heard(&id);
+        first.flush().await;
         release.send(()).unwrap();
-        last.await.unwrap();
-        for id in [first, second] {
-            assert!(state.open().operation(&id).await.unwrap().unwrap().verdict.unwrap().is_success());
-        }
+        assert!(matches!(repeat.await, Ok(Admission::Hold(told)) if told.operation == Some(id)));
     }
 }
 

@@ -79,6 +79,24 @@ async fn a_corrupt_state_is_refused_untouched_until_it_is_moved_aside() {
     start(&ledger, intent("refused")).await;
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn an_intent_that_cannot_be_synced_is_refused_and_leaves_no_doubt() {
+    let folder = TempDir::new().unwrap();
+    let (_creator, ledger) = (Ledger::open(&folder).unwrap(), Ledger::open(&folder).unwrap());
+    // SQLite has the log open already, so the commit is made and only its sync fails.
+    let (log, aside) = (folder.path().join("ledger.db-wal"), folder.path().join("aside"));
+    let (mover, mut refused) = ((log.clone(), aside.clone()), intent("a"));
+    ledger.transact(Access::Read, move |_| Ok(fs::rename(mover.0, mover.1)?)).await.unwrap();
+    refused.id = "unsynced".into();
+    assert!(matches!(ledger.begin(refused, None).await, Err(LedgerError::Unusable(_))));
+
+    fs::rename(aside, log).unwrap();
+    start(&ledger, intent("a")).await;
+    let abandoned = ledger.operation("unsynced").await.unwrap().unwrap();
+    assert_eq!(abandoned.verdict.unwrap().effect, surecall_health_core::Effect::None);
+}
+
 #[tokio::test]
 async fn a_damaged_record_holds_its_repeat_and_no_other_write() {
     let folder = TempDir::new().unwrap();

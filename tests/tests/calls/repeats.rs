@@ -181,3 +181,39 @@ async fn arguments_with_a_duplicate_key_are_refused() {
         ("failed invalid_request none", 0)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn repeat_of_a_write_in_doubt_is_held_however_it_spells_a_number() {
+    let (server, desk) = desk_with(Tool::write());
+    server.once(CREATE, Script::hang().after_commit());
+    let on_floor =
+        |floor| Call::tool(CREATE, Json::parse(format!(r#"{{"title":"x","floor":{floor}}}"#)).unwrap());
+    let first = desk.run(on_floor("20")).await;
+    for spelling in ["20.0", "2e1"] {
+        let repeat = desk.run(on_floor(spelling)).await;
+        assert_eq!(told(&repeat), "uncertain timeout unknown", "{spelling}");
+        assert_eq!(repeat.verdict().operation, first.verdict().operation, "{spelling}");
+    }
+    assert_eq!(server.calls(CREATE), 1);
+}
+
+#[tokio::test]
+async fn in_a_crowd_of_writes_each_deliberate_repeat_runs_and_every_verdict_is_stored() {
+    let (server, state) = (MockServer::help_desk(), tempfile::tempdir().unwrap());
+    let desk = Surecall::service(server.clone(), Ledger::open(&state).unwrap()).build().unwrap();
+    let writer = async |floor| {
+        let mut operations = Vec::new();
+        for _ in 0..10 {
+            let outcome = desk.run(Call::tool(CREATE, json!({"title": "x", "floor": floor}))).await;
+            operations.extend(outcome.verdict().operation.clone());
+        }
+        operations
+    };
+    let operations = futures_util::future::join_all((0..32).map(writer)).await.concat();
+    assert_eq!((operations.len(), server.calls(CREATE)), (320, 320));
+
+    let other = Ledger::open(&state).unwrap();
+    for id in operations.iter().rev() {
+        assert!(other.operation(id).await.unwrap().unwrap().verdict.unwrap().is_success());
+    }
+}

@@ -6,7 +6,7 @@ use surecall_health_core::{
     Call, Code, DigestKey, EffectClass, Json, JsonError, Object, Pointer, Verdict, meta, operation::Intent,
 };
 
-use crate::{Arrived, TimeoutLayer};
+use crate::TimeoutLayer;
 
 /// How the journal treats the writes of a tool.
 #[derive(Clone, Debug)]
@@ -57,11 +57,14 @@ impl Writes {
         let user = call.caller().user.as_deref().unwrap_or_default();
 
         let whole = digests.digest([&*tool, arguments.raw()]);
-        let material: Vec<_> = self.identity.iter().map(|pointer| pointer.find(&arguments)).collect();
+        // A repeat that spells 20 as 20.0 is held too, as a reworded one.
+        let values = arguments.by_value().map_err(unreadable)?;
+        let alike = if values == arguments { whole } else { digests.digest([&*tool, values.raw()]) };
+        let material: Vec<_> = self.identity.iter().map(|pointer| pointer.find(&values)).collect();
         let mut parts = [agent, user, &self.server, &self.address].map(str::as_bytes).to_vec();
         match &name {
             Some(name) => parts.extend([b"name", name.raw().as_bytes()]),
-            None if material.is_empty() => parts.extend([&b"arguments"[..], &whole.0]),
+            None if material.is_empty() => parts.extend([&b"arguments"[..], &alike.0]),
             None => {
                 parts.extend([b"identity", tool.as_bytes()]);
                 parts.extend(material.iter().map(|value| value.as_ref().map_or("", Json::raw).as_bytes()));
@@ -89,7 +92,7 @@ impl Writes {
             shown: (!shown.is_empty()).then(|| shown.into()),
             verifiable: self.verifiable,
             repeat_window: self.repeat_window,
-            waited: call.extension::<Arrived>().map_or(Duration::ZERO, |arrived| arrived.0.elapsed()),
+            waited: Duration::ZERO,
         })
     }
 

@@ -11,7 +11,7 @@ use surecall_ledger::{Ledger, LedgerError, approvals::Claim};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Journal, JournalLayer, Journaled,
+    Arrived, Journal, JournalLayer, Journaled,
     flights::{Landing, Seat},
 };
 use crate::send::{Inner, send};
@@ -21,13 +21,15 @@ pub(super) struct Write<S> {
     /// Ready for one call.
     inner: S,
     call: Call,
+    arrived: Instant,
 }
 
 type Ended = (Reply, Option<Arc<Operation>>);
 
 impl<S: Inner> Write<S> {
     pub(super) fn new(layer: JournalLayer, inner: S, call: Call) -> Self {
-        Self { layer, inner, call }
+        let arrived = call.extension::<Arrived>().map_or_else(Instant::now, |it| it.0);
+        Self { layer, inner, call, arrived }
     }
 
     pub(super) async fn run(mut self) -> Reply {
@@ -51,7 +53,15 @@ impl<S: Inner> Write<S> {
                 }
             }
         };
-        reply.receipt = journal.receipt(&reply.verdict, intent.named, self.call.signals().clone());
+        let (named, signals) = (intent.named, self.call.signals().clone());
+        reply.receipt = journal.receipt(&reply.verdict, named, signals.clone());
+        // Repeats share a late reply, and each signs for it by itself.
+        reply.late = reply.late.map(|late| {
+            Late::new(late.map(move |mut reply| {
+                reply.receipt = journal.receipt(&reply.verdict, named, signals);
+                reply
+            }))
+        });
         reply
     }
 
@@ -60,7 +70,8 @@ impl<S: Inner> Write<S> {
         let journal = self.layer.journal.clone();
         loop {
             let claim = self.call.extension::<Claim>().cloned();
-            let verdict = match journal.ledger().begin(intent.clone(), claim).await {
+            let asked = Intent { waited: self.arrived.elapsed(), ..intent.clone() };
+            let verdict = match journal.ledger().begin(asked, claim).await {
                 Err(error) => unrecorded(&error),
                 Ok(Admission::Hold(verdict)) => verdict,
                 Ok(Admission::Join(first)) => match join(&self.layer, *first, intent, &self.call).await {
@@ -126,8 +137,10 @@ impl<S: Inner> Write<S> {
 
         let late = reply.late.take();
         journal.keep(&reply);
-        if word.is_success() && late.is_none() {
-            let _ = journal.ledger().succeed(operation.id(), word).await.inspect_err(unsettled);
+        // The last write in flight always waits for its commit, which takes the earlier verdicts with it.
+        if word.is_success() && late.is_none() && journal.ledger().is_crowded() && journal.0.flights.len() > 1
+        {
+            journal.ledger().settle_behind(operation.id(), word);
             return reply;
         }
         let settled = journal.ledger().settle(operation.id(), word, late.is_some()).await;
@@ -140,8 +153,7 @@ impl<S: Inner> Write<S> {
             _ => {}
         }
         if let Some(late) = late {
-            let signals = self.call.signals().clone();
-            let listening = tokio::spawn(journal.clone().listen(operation.clone(), late, signals));
+            let listening = tokio::spawn(journal.clone().listen(operation.clone(), late));
             reply.late =
                 Some(Late::new(listening.map(|it| it.unwrap_or_else(|_| Verdict::interrupted().into()))));
             if reply.verdict.code == Some(Code::TaskRunning) {
@@ -223,13 +235,12 @@ impl Journal {
     }
 
     /// Waits for an open attempt to end, and lets that settle the operation.
-    async fn listen(self, operation: Arc<Operation>, late: Late<Reply>, signals: Signals) -> Reply {
+    async fn listen(self, operation: Arc<Operation>, late: Late<Reply>) -> Reply {
         let reply = AssertUnwindSafe(late).catch_unwind().await;
-        let mut reply =
+        let reply =
             reply.unwrap_or_else(|_| Verdict::interrupted().into()).map_verdict(|it| operation.label(it));
         self.0.kept.keep(operation.id(), &reply);
         let _ = self.ledger().settle_late(operation.id(), reply.verdict.clone()).await.inspect_err(unsettled);
-        reply.receipt = self.receipt(&reply.verdict, operation.intent.named, signals);
         reply
     }
 
