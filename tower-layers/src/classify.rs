@@ -1,18 +1,23 @@
 //! Turns what a transport saw into a verdict.
 
+mod metered;
+mod schema;
+#[cfg(test)]
+mod tests;
+mod worker;
+
 use std::{
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
 };
 
-use jsonschema::json::JsonText;
-use surecall_health_core::{
-    Attempt, Call, EffectClass, Json, Judge, Late, OutputCheck, Reply, ResultRule, text,
-};
+use futures_util::FutureExt;
+use surecall_health_core::{Attempt, Body, Call, EffectClass, Json, Judge, Late, Reply, ResultRule};
 use tokio::time::Instant;
 use tower::{BoxError, Layer, Service};
 
+use self::schema::{Checked, Schema};
 use crate::send::broke;
 
 /// Judges each attempt by the call's effect class, the tool's `outputSchema` and any result rules.
@@ -22,57 +27,93 @@ use crate::send::broke;
 /// let layer = surecall_tower_layers::ClassifyLayer::default().output_schema(&schema);
 /// ```
 #[derive(Clone, Debug, Default)]
-pub struct ClassifyLayer(Arc<Judge>);
+pub struct ClassifyLayer(Arc<Settings>);
+
+#[derive(Clone, Debug, Default)]
+struct Settings {
+    /// Passes any `structuredContent`, because that check may have to wait for another thread.
+    judge: Judge,
+    schema: Option<Arc<Schema>>,
+}
 
 impl ClassifyLayer {
-    /// Checks each success against `schema`, in the dialect that it declares.
+    /// Checks each success against `schema`, in the dialect that it declares, or else as 2020-12.
     ///
-    /// A schema that cannot be compiled, as when it refers to another document, checks nothing: the
-    /// tool must stay usable, and nothing is ever fetched.
+    /// Nothing is ever fetched. A result that cannot be checked, because the schema is unusable or the
+    /// check takes too long, is no success. A check that is not quick runs on a thread of its own.
     #[must_use]
     pub fn output_schema(mut self, schema: &Json) -> Self {
-        Arc::make_mut(&mut self.0).output = Some(compile(schema).unwrap_or_else(|| {
-            tracing::warn!(
-                "a tool's outputSchema cannot be compiled, so its results are not checked against it"
-            );
-            Arc::new(|_| Ok(()))
-        }));
+        let settings = Arc::make_mut(&mut self.0);
+        settings.judge.output = Some(Arc::new(|_| Ok(())));
+        settings.schema = Some(Schema::new(schema).into());
         self
     }
 
     /// Adds rules on what a result really says.
     #[must_use]
     pub fn rules(mut self, rules: impl IntoIterator<Item = ResultRule>) -> Self {
-        Arc::make_mut(&mut self.0).rules.extend(rules);
+        Arc::make_mut(&mut self.0).judge.rules.extend(rules);
         self
     }
 
     /// Judges `attempt`, which began at `started`, and its late answer when that comes.
-    pub(crate) fn judge(&self, mut attempt: Attempt, class: EffectClass, started: Instant) -> Reply {
+    pub(crate) async fn judged(self, attempt: Attempt, class: EffectClass, started: Instant) -> Reply {
+        let mut reply = self.unchecked(attempt, class, started);
+        match self.check(&mut reply, class) {
+            Some(checked) => checked.await,
+            None => reply,
+        }
+    }
+
+    /// [`judged`](Self::judged), for a caller that cannot wait: a slow check blocks its thread.
+    pub(crate) fn judge(&self, attempt: Attempt, class: EffectClass, started: Instant) -> Reply {
+        let mut reply = self.unchecked(attempt, class, started);
+        if let Some((schema, content)) = self.to_check(&reply) {
+            let checked = schema.check_here(content);
+            let checked = checked.unwrap_or_else(|| schema.clone().check_blocking(content.clone()));
+            self.apply(checked, &mut reply, class);
+        }
+        reply
+    }
+
+    fn unchecked(&self, mut attempt: Attempt, class: EffectClass, started: Instant) -> Reply {
         let late = attempt.late.take();
-        let mut reply = self.0.judge(attempt, class);
+        let mut reply = self.0.judge.judge(attempt, class);
         reply.elapsed = started.elapsed();
         reply.late = late.map(|late| {
             let this = self.clone();
-            Late::new(async move { this.judge(late.await, class, started) })
+            Late::new(late.then(move |late| this.judged(late, class, started)))
         });
         reply
     }
-}
 
-fn compile(schema: &Json) -> Option<OutputCheck> {
-    // Formats are annotations: a server whose timestamps lack a zone has still done its work.
-    let options = jsonschema::options_for::<JsonText>().offline().should_validate_formats(false);
-    let validator = options.build(&schema.decode().ok()?).ok()?;
-    Some(Arc::new(move |content| {
-        let content = content.without_lone_surrogates();
-        // The text is well-formed, so only a number beyond a float fails here, and it cannot be checked.
-        let Ok(document) = JsonText::parse(content.as_bytes()) else { return Ok(()) };
-        let broken = |error: jsonschema::ValidationError<'_>| {
-            format!("it does not meet {}", text::one_line(error.schema_path().as_str()))
-        };
-        validator.validate(document.root()).map_err(broken)
-    }))
+    /// Checks a success against the schema. If that is not quick, returns the reply that takes its place.
+    fn check(&self, reply: &mut Reply, class: EffectClass) -> Option<Late<Reply>> {
+        let (schema, content) = self.to_check(reply)?;
+        if let Some(checked) = schema.check_here(content) {
+            self.apply(checked, reply, class);
+            return None;
+        }
+        let (this, checked, mut reply) =
+            (self.clone(), schema.clone().check_apart(content.clone()), reply.clone());
+        Some(Late::new(async move {
+            this.apply(checked.await, &mut reply, class);
+            reply
+        }))
+    }
+
+    fn to_check<'a>(&'a self, reply: &'a Reply) -> Option<(&'a Arc<Schema>, &'a Json)> {
+        let schema = self.0.schema.as_ref().filter(|_| reply.verdict.is_success())?;
+        Some((schema, reply.result()?.get("structuredContent")?))
+    }
+
+    fn apply(&self, checked: Checked, reply: &mut Reply, class: EffectClass) {
+        if let (Err(reason), Body::Result(result)) = (checked, &reply.body) {
+            let mut judge = self.0.judge.clone();
+            judge.output = Some(Arc::new(move |_| Err(reason.clone())));
+            reply.verdict = judge.judge(Attempt::answered(Ok(result.clone())), class).verdict;
+        }
+    }
 }
 
 impl<S> Layer<S> for ClassifyLayer {
@@ -101,7 +142,7 @@ impl<S: Service<Call, Response = Attempt, Error: Into<BoxError>>> Service<Call> 
 
     fn call(&mut self, call: Call) -> Self::Future {
         let (judge, class, started) = (self.judge.clone(), call.class(), Instant::now());
-        Classified { attempt: self.inner.call(call), judge, class, started }
+        Classified { attempt: self.inner.call(call), judge, class, started, checked: None }
     }
 }
 
@@ -114,6 +155,7 @@ pin_project_lite::pin_project! {
         judge: ClassifyLayer,
         class: EffectClass,
         started: Instant,
+        checked: Option<Late<Reply>>,
     }
 }
 
@@ -121,8 +163,17 @@ impl<F: Future<Output = Result<Attempt, E>>, E: Into<BoxError>> Future for Class
     type Output = Result<Reply, E>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
-        let attempt = ready!(this.attempt.poll(cx)).unwrap_or_else(|error| broke(error.into()));
-        Poll::Ready(Ok(this.judge.judge(attempt, *this.class, *this.started)))
+        let mut this = self.project();
+        loop {
+            if let Some(checked) = this.checked {
+                return checked.poll_unpin(cx).map(Ok);
+            }
+            let attempt = ready!(this.attempt.as_mut().poll(cx)).unwrap_or_else(|error| broke(error.into()));
+            let mut reply = this.judge.unchecked(attempt, *this.class, *this.started);
+            *this.checked = this.judge.check(&mut reply, *this.class);
+            if this.checked.is_none() {
+                return Poll::Ready(Ok(reply));
+            }
+        }
     }
 }

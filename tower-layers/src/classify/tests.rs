@@ -1,0 +1,78 @@
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use jsonschema::json::JsonText;
+use serde_json::{Value, json};
+
+use super::{
+    metered::{MeteredText, Part, within},
+    schema::Schema,
+};
+
+fn check(schema: &Value, content: &str) -> Result<(), String> {
+    Arc::new(Schema::new(&schema.clone().into())).check_blocking(content.parse().unwrap())
+}
+
+#[test]
+fn metering_changes_no_outcome() {
+    let schemas = [
+        json!({"uniqueItems": true}),
+        json!({"const": {"a": [1]}}),
+        json!({"enum": [null, "x", 1, [1, 1.0], {"a": [1]}]}),
+        json!({"type": "integer", "multipleOf": 1, "maximum": 1}),
+        json!({"propertyNames": {"pattern": "^(?!b)"}, "minProperties": 1, "maxLength": 0}),
+        json!({"prefixItems": [true], "contains": {"type": "number"}, "unevaluatedItems": false}),
+    ];
+    let contents = [
+        "null",
+        "1.0",
+        r#""x""#,
+        "[1, 1.0]",
+        "[0, -0.0]",
+        "[1, 1.5, true, false, null, \"1\"]",
+        "[9007199254740993, 9007199254740992]",
+        "[[], [[]], {}]",
+        r#"["a", "\u0061"]"#,
+        r#"[{"a": 1, "b": 2}, {"b": 2.0, "a": 1}]"#,
+        r#"{"a": [1.0]}"#,
+        r#"{"b": 1}"#,
+    ];
+    for schema in schemas {
+        for content in contents {
+            let expected = jsonschema::is_valid(&schema, &serde_json::from_str(content).unwrap());
+            assert_eq!(check(&schema, content).is_ok(), expected, "{schema} on {content}");
+        }
+    }
+}
+
+#[test]
+fn a_check_ends_when_time_or_stack_runs_out() {
+    let validator = jsonschema::options_for::<MeteredText>().build(&json!({"items": {"$ref": "#"}})).unwrap();
+    let content = format!("{}{}", "[".repeat(100), "]".repeat(100));
+    let document = JsonText::parse(content.as_bytes()).unwrap();
+    let (now, hour) = (Instant::now(), Duration::from_secs(3600));
+    for (deadline, stack, expected) in
+        [(now + hour, 1 << 20, Some(true)), (now, 1 << 20, None), (now + hour, 256, None)]
+    {
+        assert_eq!(within(deadline, stack, || validator.is_valid(Part(document.root()))), expected);
+    }
+}
+
+#[test]
+fn what_cannot_be_checked_does_not_pass() {
+    let rows = [
+        (json!({"$ref": "https://schema.invalid/1"}), "1", "refers to something"),
+        (json!({"properties": {"a": {"type": "any"}}}), "{}", "not valid at `/properties/a/type`"),
+        (json!({"required": ["a"]}), r#"{"b": 1e999}"#, "too large to check"),
+        (json!({"description": "x".repeat(1 << 20)}), "1", "over the limit"),
+        (json!({"allOf": vec![json!({}); 10_000]}), "1", "more than 10000"),
+        (json!({"$schema": "https://dialect.invalid/1", "type": "string"}), "1", "does not meet"),
+    ];
+    for (schema, content, words) in rows {
+        let reason = check(&schema, content).unwrap_err();
+        assert!(reason.contains(words), "{reason}");
+    }
+    assert_eq!(check(&json!({"$schema": "https://dialect.invalid/1", "type": "integer"}), "1"), Ok(()));
+}
