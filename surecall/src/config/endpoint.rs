@@ -63,13 +63,19 @@ pub(super) fn headers<'a>(
 
 /// The variables that no child may inherit: those that hold any server's credentials.
 pub(super) fn withheld(config: &Config) -> Vec<String> {
-    let texts = config.file.servers.values().flat_map(|server| {
-        let rest =
-            server.tools.values().filter_map(|tool| tool.http.as_ref()).flat_map(HttpTool::secret_texts);
-        server.url.iter().chain(server.headers.values()).chain(rest)
-    });
+    /// The URLs and headers, be they of a server, a tool, a verifier or a receiver.
+    fn collect<'a>(value: &'a toml::Value, is_sent: bool, texts: &mut Vec<&'a str>) {
+        texts.extend(value.as_str().filter(|_| is_sent));
+        value.as_array().into_iter().flatten().for_each(|item| collect(item, is_sent, texts));
+        for (key, member) in value.as_table().into_iter().flatten() {
+            let is_url = key == "url" || (key == "http" && member.is_str());
+            collect(member, is_sent || is_url || key == "headers", texts);
+        }
+    }
+    let mut texts = Vec::new();
+    config.table.values().for_each(|value| collect(value, false, &mut texts));
     let in_texts =
-        texts.flat_map(|text| variables::names(text)).filter(|name| !matches!(*name, "HOME" | "USER"));
+        texts.into_iter().flat_map(variables::names).filter(|name| !matches!(*name, "HOME" | "USER"));
     in_texts.map(String::from).chain(config.secret_variables()).collect()
 }
 

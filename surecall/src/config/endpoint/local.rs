@@ -99,11 +99,6 @@ fn tool(config: &Config, name: &str, settings: &Tool, is_local: bool) -> Result<
 }
 
 impl HttpTool {
-    /// The texts that may name a variable with a secret.
-    pub(super) fn secret_texts(&self) -> impl Iterator<Item = &String> {
-        self.headers.values().chain([&self.url])
-    }
-
     fn build(&self) -> Result<Rest, Error> {
         let rest = Rest::new(&self.method, &expand_template("url", &self.url)?)?;
         let rest = self.body.iter().try_fold(rest, |rest, body| rest.body(body.0.clone()))?;

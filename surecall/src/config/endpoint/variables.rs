@@ -2,7 +2,7 @@
 
 use std::{env, sync::LazyLock};
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use crate::Error;
 
@@ -21,7 +21,12 @@ pub(super) fn expand_template(key: &str, text: &str) -> Result<String, Error> {
 }
 
 pub(super) fn names(text: &str) -> impl Iterator<Item = &str> {
-    REFERENCE.captures_iter(text).filter_map(|found| Some(found.get(1)?.as_str()))
+    references(text).filter_map(|found| Some(found.get(1)?.as_str()))
+}
+
+/// Most files have none, and then the pattern is never compiled.
+fn references(text: &str) -> impl Iterator<Item = Captures<'_>> {
+    text.contains('$').then(|| REFERENCE.captures_iter(text)).into_iter().flatten()
 }
 
 fn lookup(name: &str) -> Option<String> {
@@ -34,7 +39,7 @@ fn lookup(name: &str) -> Option<String> {
 
 fn fill(key: &str, text: &str, lookup: impl Fn(&str) -> Option<String>) -> Result<String, Error> {
     let (mut filled, mut done) = (String::new(), 0);
-    for found in REFERENCE.captures_iter(text) {
+    for found in references(text) {
         let whole = found.get_match();
         filled.push_str(&text[done..whole.start()]);
         done = whole.end();
