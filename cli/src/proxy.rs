@@ -11,7 +11,6 @@ mod exchange;
 mod greeting;
 mod home;
 pub(crate) mod http;
-mod mirror;
 mod outlet;
 mod outputs;
 mod questions;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use surecall_health_core::{Call, Code, EffectClass, Json, Object, Reply};
+use surecall_health_core::{Body, Call, Code, EffectClass, Json, Object, Reply};
 use tower::ServiceExt;
 
 use crate::stack::Stack;
@@ -41,13 +41,18 @@ impl Catalog {
     pub(crate) async fn fetch(requests: &Stack, most_bytes: usize) -> Result<Self, Box<Reply>> {
         let (mut catalog, mut params, mut bytes) = (Self::default(), Object::new(), 0);
         let mut cursors = HashSet::new();
+        // An empty cursor is a cursor, but some servers mean the end by it. They refuse it, or start over.
+        let empty = Json::from("");
         loop {
+            let may_have_ended = params.get("cursor") == Some(&empty);
             let call = Call::request("tools/list", params).with_class(EffectClass::Read);
             let Ok(reply) = requests.clone().oneshot(call).await;
             let Some(page) = reply.result().filter(|_| reply.verdict.is_success()) else {
-                return Err(reply.into());
+                let has_ended = may_have_ended && matches!(reply.body, Body::Error(_));
+                return if has_ended { Ok(catalog) } else { Err(reply.into()) };
             };
-            let Some(cursor) = catalog.add_page(page) else { return Ok(catalog) };
+            let cursor = catalog.add_page(page).filter(|next| !(may_have_ended && cursors.contains(next)));
+            let Some(cursor) = cursor else { return Ok(catalog) };
             bytes += page.size();
             if !cursors.insert(cursor.clone()) || cursors.len() >= MOST_PAGES || bytes > most_bytes {
                 return Err(Reply::not_sent(Code::TooLarge, "the server's list of tools does not end").into());
@@ -68,7 +73,7 @@ impl Catalog {
                 self.0.insert(name, definition);
             }
         }
-        page.get("nextCursor").filter(|cursor| !matches!(cursor.raw(), "null" | r#""""#)).cloned()
+        page.get("nextCursor").filter(|cursor| !cursor.is_null()).cloned()
     }
 }
 
@@ -89,7 +94,7 @@ impl Definition {
     }
 
     /// The effect class that the annotations claim.
-    pub fn hinted_class(&self) -> EffectClass {
+    pub(crate) fn hinted_class(&self) -> EffectClass {
         match (self.hint("readOnlyHint"), self.hint("idempotentHint")) {
             (Some(true), _) => EffectClass::Read,
             (_, Some(true)) => EffectClass::Idempotent,
@@ -98,7 +103,7 @@ impl Definition {
     }
 
     /// The schema that its `structuredContent` must meet.
-    pub fn output_schema(&self) -> Option<Json> {
+    pub(crate) fn output_schema(&self) -> Option<Json> {
         self.json.get("outputSchema").filter(|schema| !schema.is_null())
     }
 }

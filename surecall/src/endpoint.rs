@@ -5,7 +5,7 @@ use std::{convert::Infallible, ffi::OsString, path::PathBuf, sync::Arc};
 use surecall_health_core::{Attempt, Call};
 use surecall_ledger::Ledger;
 pub use surecall_transports::{
-    Action, Command, Function, Http, Interrupted, LocalTool, Rest, SetupError, Stdio, Toolbox,
+    Action, Command, Function, Http, Interrupted, LocalTool, Rest, SetupError, Stdio, Toolbox, wire,
 };
 use tower::util::BoxCloneSyncService;
 

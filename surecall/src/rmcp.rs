@@ -26,7 +26,12 @@ use rmcp::{
     model::{ClientJsonRpcMessage, ServerJsonRpcMessage},
 };
 use surecall_health_core::{
-    Answer, Body, Call, Json, Message, Object, Receipt, Reply, RpcError, Signals, meta,
+    Answer, Body, Call, Json, Message, Object, Receipt, Reply, RpcError, Signals,
+    mcp::{
+        key::SUBSCRIPTION,
+        method::{CANCELLED, INITIALIZED, LISTEN, TOOLS_CHANGED},
+    },
+    meta,
 };
 use surecall_ledger::Ledger;
 use surecall_tower_layers::DeferReceipt;
@@ -38,7 +43,6 @@ use crate::{
     endpoint::{self, Connector, Target},
 };
 
-const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
@@ -136,11 +140,11 @@ impl Transport {
                 tokio::spawn(Arc::clone(&self.relay).answer(id, call));
                 None
             }
-            Message::Notification { method, params } if method == "notifications/cancelled" => {
+            Message::Notification { method, params } if method == CANCELLED => {
                 self.relay.open.lock().remove(params.get("requestId")?)?.cancel();
                 None
             }
-            Message::Notification { method, .. } if method == "notifications/initialized" => {
+            Message::Notification { method, .. } if method == INITIALIZED => {
                 self.listener.spawn(Arc::clone(&self.relay).listen());
                 None
             }
@@ -157,7 +161,7 @@ impl Relay {
         Signals::to(Arc::new(move |mut message| {
             let Some(relay) = relay.upgrade() else { return };
             if let Message::Notification { method, params } = &mut message {
-                if method == "notifications/tools/list_changed" {
+                if method == TOOLS_CHANGED {
                     relay.server.tools_changed();
                 }
                 request.iter().for_each(|id| name_subscription(params, id));
@@ -172,7 +176,7 @@ impl Relay {
             Some(tool) => self.server.answer(&tool, reply),
             None => (plain_answer(reply), None),
         };
-        if let (Ok(result), Some("subscriptions/listen")) = (&mut answer, call.method()) {
+        if let (Ok(result), Some(LISTEN)) = (&mut answer, call.method()) {
             name_subscription(result, &id);
         }
         _ = self.outbox.send((Message::Response { id, answer }, receipt));

@@ -1,19 +1,20 @@
 //! MCP over Streamable HTTP.
 
 mod events;
+mod expiry;
 mod link;
-mod mirror;
 mod reply;
 
 use std::{fmt, sync::Arc};
 
 use surecall_health_core::Fault;
 
-use self::{link::HttpLink, mirror::Mirror};
+use self::link::HttpLink;
 use crate::{
     SetupError, always_ready,
     mcp::{Client, Connect, Scope},
     web::Origin,
+    wire::Mirror,
 };
 
 /// An MCP server at a URL, of any revision from 2024-11-05 to 2026-07-28.

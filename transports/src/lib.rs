@@ -25,6 +25,7 @@ mod rmcp;
 mod stdio;
 mod toolbox;
 mod web;
+pub mod wire;
 
 #[cfg(feature = "rmcp")]
 pub use self::rmcp::Rmcp;

@@ -99,7 +99,11 @@ impl<C: Connect> Client<C> {
                 Err(failure) => return failure,
             },
         };
-        if bridge::handles(method, &spoken, session.era) {
+        if session.era == Era::Legacy
+            && let Some(refusal) = spoken.unsupported_version()
+        {
+            Attempt::answered(Err(refusal))
+        } else if bridge::handles(method, &spoken, session.era) {
             Box::pin(self.bridge(&session, call, &spoken)).await
         } else {
             session.forward(call, &spoken).await

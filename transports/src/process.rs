@@ -78,7 +78,7 @@ impl Program {
             stdout: child.stdout().take().expect("stdout is piped"),
             stderr: child.stderr().take().expect("stderr is piped"),
         };
-        Ok((Group { child, ended: false }, pipes))
+        Ok((Group { child, watchdog: None, ended: false }, pipes))
     }
 
     /// Windows looks only for `.exe` by itself, and `npx` is a `.cmd` there.
@@ -119,6 +119,7 @@ impl Program {
 /// A child and all that it started. Dropping it kills them.
 pub(crate) struct Group {
     child: Box<dyn ChildWrapper>,
+    watchdog: Option<tokio::process::Child>,
     ended: bool,
 }
 
@@ -128,6 +129,19 @@ impl Group {
         self.child.inner_mut().wait().await.ok()
     }
 
+    /// Has the group ended even if this process is killed. A shell in the group waits for that on a pipe.
+    /// The kernel's own signal for it reaches only the child, which is often just a launcher.
+    pub(crate) fn end_with_this_process(&mut self) {
+        #[cfg(unix)]
+        if let Some(group) = self.child.id().and_then(|id| id.try_into().ok()) {
+            const SCRIPT: &str = "trap '' HUP TERM; read -r _; sleep 1; kill -TERM 0; sleep 1; kill -KILL 0";
+            let mut shell = tokio::process::Command::new("/bin/sh");
+            shell.args(["-c", SCRIPT]).env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
+            shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+            self.watchdog = shell.current_dir("/").process_group(group).spawn().ok();
+        }
+    }
+
     /// Leaves running what the child has started.
     pub(crate) fn release(mut self) {
         self.ended = true;
@@ -135,6 +149,9 @@ impl Group {
 
     /// Asks the whole group to end, and kills what has not after [`GRACE`].
     pub(crate) async fn end(mut self) {
+        if let Some(watchdog) = &mut self.watchdog {
+            _ = watchdog.kill().await;
+        }
         #[cfg(unix)]
         if self.child.signal(libc::SIGTERM).is_ok() {
             let emptied = async {

@@ -40,11 +40,11 @@ struct Source(Arc<dyn Fn() -> BoxFuture<'static, Result<Connected, BoxError>> + 
 impl Rmcp {
     /// Wraps a client that is running, and leaves its life to its owner.
     ///
-    /// For a client on HTTP, prefer [`over_http`](Self::over_http). Once it runs, nothing can turn off its
-    /// own resend after a 404.
+    /// When a server refuses a call for an expired session, the one resend is then the client's own, and
+    /// the layers above neither see it nor add another.
     pub fn new(peer: Peer<RoleClient>) -> Self {
         Self(Client::new(Source(Arc::new(move || {
-            std::future::ready(Ok(Connected { peer: peer.clone(), _owner: None })).boxed()
+            std::future::ready(Ok(Connected { peer: peer.clone(), owner: None })).boxed()
         }))))
     }
 
@@ -65,7 +65,7 @@ impl Rmcp {
             let connecting = connect(config.clone());
             Box::pin(async move {
                 let client = connecting.await.map_err(Into::into)?;
-                Ok(Connected { peer: client.peer().clone(), _owner: Some(Box::new(client)) })
+                Ok(Connected { peer: client.peer().clone(), owner: Some(Box::new(client)) })
             })
         }))))
     }

@@ -1,7 +1,6 @@
 //! MCP over the standard streams of a child process.
 
 mod child;
-mod lines;
 mod link;
 
 use std::{ffi::OsString, fmt, path::PathBuf, sync::Arc, time::Duration};

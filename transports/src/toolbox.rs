@@ -94,12 +94,12 @@ impl Toolbox {
             }
         };
         let mut attempt = match &**method {
-            "tools/call" => self.run(call).await,
-            "tools/list" => {
+            era::TOOLS_CALL => self.run(call).await,
+            era::TOOLS_LIST => {
                 let tools: Json = self.tools.iter().map(|tool| tool.definition().to_json()).collect();
                 Attempt::answered(Ok(Object::new().with("tools", tools)))
             }
-            "ping" => Attempt::accepted(),
+            era::PING => Attempt::accepted(),
             era::INITIALIZE => Attempt::answered(Ok(introduction(call))),
             era::DISCOVER => Attempt::answered(Ok(era::discover_result(&introduction(call)))),
             era::LISTEN => {

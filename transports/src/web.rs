@@ -14,15 +14,12 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header};
 use hyper_util::client::legacy;
 use percent_encoding::percent_decode_str;
-
 use surecall_health_core::{Attempt, Code, Fault, Signals, Token, text::one_line};
 use url::Url;
 
-#[cfg(feature = "rmcp")]
-pub(crate) use self::status::retry_after;
 use self::{body::Gate, connect::Pool};
 pub(crate) use self::{
-    body::{read_body, without_bom},
+    body::{read_body, uncompressed, without_bom},
     status::{describe, refusal, words},
 };
 use crate::{DEFAULT_MAX_MESSAGE_SIZE, SetupError};

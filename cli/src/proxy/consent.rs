@@ -9,7 +9,7 @@ use surecall::{
 };
 
 use super::{
-    dialect::{self, CAPABILITIES, Era},
+    dialect::{self, CLIENT_CAPABILITIES, Era},
     questions::Question,
     relay::Relay,
     session::Session,
@@ -27,7 +27,7 @@ struct Unasked(Arc<Mutex<Option<Request>>>);
 pub(super) fn prepare(mut call: Call, era: Era, session: &Session, relay: &Arc<Relay>) -> Call {
     let elicitation = match era {
         Era::Legacy => session.greeting.capability("elicitation"),
-        Era::Modern => call.meta(CAPABILITIES).and_then(|all| all.get("elicitation")),
+        Era::Modern => call.meta(CLIENT_CAPABILITIES).and_then(|all| all.get("elicitation")),
     };
     let modes = elicitation.as_ref().and_then(Json::as_object);
     if !modes.is_some_and(|modes| modes.get("form").is_some() || modes.get("url").is_none()) {

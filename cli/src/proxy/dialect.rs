@@ -1,26 +1,16 @@
 //! What the proxy says in its own words, in either era of MCP. Nothing here does I/O.
 
 use bytes::Bytes;
+pub(super) use surecall::health::mcp::{
+    LEGACY_VERSIONS, MODERN_VERSION,
+    key::{CLIENT_CAPABILITIES, SERVER_INFO, SUBSCRIPTION, VERSION},
+    method::{ACKNOWLEDGED, CANCELLED, DISCOVER, INITIALIZE, INITIALIZED, LISTEN, PROGRESS, TOOLS_CHANGED},
+};
 use surecall::{
     Code, Json, Object, Reply, Verdict,
+    endpoint::wire::Remnant,
     health::{Answer, Body, Frame, InvalidMessage, JsonError, RpcError, meta},
 };
-
-pub(super) const MODERN_VERSION: &str = "2026-07-28";
-/// Newest first.
-pub(super) const LEGACY_VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
-
-pub(super) const INITIALIZE: &str = "initialize";
-pub(super) const DISCOVER: &str = "server/discover";
-pub(super) const LISTEN: &str = "subscriptions/listen";
-pub(super) const CANCELLED: &str = "notifications/cancelled";
-
-pub(super) const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
-pub(super) const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
-pub(super) const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
-
-/// How much of either end of a message is enough to find its id.
-pub(super) const EDGE: usize = 512;
 
 /// The lists that a server can say have changed.
 pub(super) const LISTS: [&str; 3] = ["tools", "prompts", "resources"];
@@ -72,16 +62,9 @@ pub(super) fn parse(bytes: Bytes) -> Frame {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).map_or(bytes.clone(), |rest| bytes.slice_ref(rest));
     let mut frame = Frame::parse(bytes.clone());
     if let Frame::Single(Err(invalid @ InvalidMessage { id: None, .. })) = &mut frame {
-        invalid.id = trailing_id(&bytes);
+        invalid.id = Remnant::of(&bytes).id;
     }
     frame
-}
-
-/// The id of a message that cannot be read from its start, if the id is among its last members.
-pub(super) fn trailing_id(message: &[u8]) -> Option<Json> {
-    let end = &message[message.len().saturating_sub(EDGE)..];
-    let members = &end[memchr::memmem::rfind(end, b"\"id\"")?..];
-    Object::parse([b"{", members].concat()).ok()?.remove("id").filter(|id| id.is_string() || id.is_number())
 }
 
 /// Asks a modern client for input. It sends the call again with the answers and `state`.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use surecall::{
     Call, Code, Json, Object, Reply, Verdict,
-    health::{Answer, Receipt, Signals},
+    health::{Answer, Receipt, RpcError, Signals},
     layers::DeferReceipt,
 };
 use tokio::time::Instant;
@@ -56,12 +56,17 @@ impl Exchange {
         self.call.method().unwrap_or_default()
     }
 
-    pub(super) async fn run(mut self) -> Parcel {
+    pub(super) async fn run(mut self, outlet: &Outlet) -> Parcel {
         let session = self.session().clone();
         let served = session.load.cut_off.run_until_cancelled(self.serve()).await;
         let (mut answer, receipt) = served.unwrap_or_else(|| self.conclude(Verdict::interrupted().into()));
         if self.call.signals().is_cancelled() {
             return Parcel::unanswered();
+        }
+        let (Ok(payload) | Err(RpcError(payload))) = &answer;
+        if let Err(dropped) = outlet.room_for(payload, self.link.server.max_message_size()) {
+            // The receipt stays unsigned, so a repeat of a write gets its success and is not sent.
+            return Parcel::answer(self.id, Err(dropped));
         }
         if let Ok(result) = &mut answer {
             if self.call.is_tool_call() {
@@ -86,7 +91,9 @@ impl Exchange {
             (INITIALIZE | DISCOVER, _) => return (Box::pin(self.greet()).await, None),
             (LISTEN, _) => return (Box::pin(self.subscribe()).await, None),
             (method, _) if method.starts_with("tasks/") => return Box::pin(self.ask_about_task()).await,
-            _ if let Some(refusal) = self.session().access.refusal(&self.call) => *refusal,
+            _ if let Some(refusal) = self.session().access.refusal(&self.call) => {
+                Box::pin(self.link.server.refuse(self.call.clone(), *refusal)).await
+            }
             (_, Era::Legacy) => self.send_asking_the_client().await,
             (_, Era::Modern) => consent::ask_if_needed(Box::pin(self.send_or_park()).await, &self.call),
         };
@@ -94,13 +101,16 @@ impl Exchange {
     }
 
     fn conclude(&self, reply: Reply) -> Told {
+        if reply.verdict.code != Some(Code::TaskRunning) {
+            self.relay.end_progress();
+        }
         if !self.call.is_tool_call() {
             let answer = self.session().greeting.pass(&self.call, self.era, reply);
             if self.method() != "tools/list" {
                 return (answer, None);
             }
             let page = answer.map(|page| self.session().access.filter(page));
-            return (page.inspect(|page| self.session().mirror.learn(page)), None);
+            return (page.inspect(|page| _ = self.session().mirror.learn(page)), None);
         }
         self.session().greeting.note(&reply);
         if reply.verdict.code == Some(Code::TaskRunning) {

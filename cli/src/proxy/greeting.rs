@@ -15,7 +15,7 @@ use tokio::{sync::watch, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    dialect::{self, Era, LEGACY_VERSIONS, LISTS, MODERN_VERSION},
+    dialect::{self, Era, LEGACY_VERSIONS, LISTS, MODERN_VERSION, SERVER_INFO},
     exchange::Exchange,
     session::Session,
 };
@@ -173,6 +173,6 @@ fn stand_in(hello: &Object, era: Era) -> Object {
         }
         Era::Modern => era
             .fleeting(result.with("supportedVersions", json!([MODERN_VERSION])))
-            .with("_meta", json!({"io.modelcontextprotocol/serverInfo": info})),
+            .with("_meta", json!({SERVER_INFO: info})),
     }
 }

@@ -15,7 +15,6 @@ use std::{sync::Arc, time::Duration};
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
-use serde_json::json;
 use tokio::{
     net::{TcpListener, TcpSocket},
     time::{sleep, timeout},
@@ -138,12 +137,11 @@ impl Front {
             return self.endpoint(&policy, &server, request, unflushed).await;
         }
         let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
-        match (path, &policy.listen().jwt) {
-            ("/healthz", _) if is_read => Ok(response::text("ok\n")),
-            ("/readyz", _) if is_read => self.readiness(&policy).await,
-            ("/metrics", _) if is_read => Ok(self.metrics.page(self, &policy)),
-            (_, Some(jwt)) if is_read && path.starts_with("/.well-known/oauth-protected-resource") => {
-                let metadata = json!({"resource": jwt.audience, "authorization_servers": [jwt.issuer]});
+        match path {
+            "/healthz" if is_read => Ok(response::text("ok\n")),
+            "/readyz" if is_read => self.readiness(&policy).await,
+            "/metrics" if is_read => Ok(self.metrics.page(self, &policy)),
+            _ if is_read && let Some(metadata) = policy.metadata_at(path) => {
                 Ok(response::json(StatusCode::OK, metadata.to_string()))
             }
             _ => Err(Refusal::new(StatusCode::NOT_FOUND, "there is nothing here; a server is at /NAME/mcp")),

@@ -12,12 +12,14 @@ use std::{
 
 use surecall::{
     Json, Object,
-    health::{Answer, Message, Receipt},
+    health::{Answer, Message, Receipt, RpcError},
 };
 use tokio::{sync::mpsc, time::Instant};
 
 /// Past this many unread bytes, notifications are dropped and a front takes no more requests.
 const BACKLOG: usize = 8 << 20;
+/// An answer this small is kept however much is unread: the limit on open calls bounds them all.
+const SMALL: usize = 16 << 10;
 /// Many clients stop waiting after a minute and tell nobody, so a later answer does not count as heard.
 const CLIENT_PATIENCE: Duration = Duration::from_secs(50);
 
@@ -116,6 +118,19 @@ impl Outlet {
             self.send(Parcel { line, role: Role::Aside, receipts: Receipts::default() });
         }
         has_room
+    }
+
+    /// Refuses a large `answer` if the client has left several messages of size `limit` unread.
+    pub(super) fn room_for(&self, answer: &Object, limit: usize) -> Result<(), RpcError> {
+        let most = limit.saturating_mul(4).max(2 * BACKLOG);
+        if self.backlog() <= most || answer.size() <= SMALL {
+            return Ok(());
+        }
+        let words = format!(
+            "[surecall] The server has answered, and the answer was dropped: the client has left over {most} \
+             bytes unread. The request may have run."
+        );
+        Err(RpcError::new(RpcError::INTERNAL_ERROR, &words))
     }
 
     pub(super) fn is_full(&self) -> bool {

@@ -37,7 +37,7 @@ impl Question {
 
     /// Answers for a client that cannot be asked.
     pub(super) fn refuse(self) {
-        self.asker.answer(if self.method == "ping" { Ok(Object::new()) } else { Err(unasked()) });
+        self.asker.dismiss(if self.method == "ping" { Ok(Object::new()) } else { Err(unasked()) });
     }
 }
 
@@ -50,6 +50,16 @@ impl Asker {
                     tokio::spawn(async move { link.send(Call::response(id, answer)).await });
                 }
             }
+        }
+    }
+
+    /// Answers in the client's place. A server that floods us with requests gets only so many of these.
+    fn dismiss(self, answer: Answer) {
+        let Self::Server(link, id) = self else { return self.answer(answer) };
+        if let Some(link) = link.upgrade()
+            && let Ok(place) = link.dismissals.clone().try_acquire_owned()
+        {
+            tokio::spawn(async move { drop((link.send(Call::response(id, answer)).await, place)) });
         }
     }
 }
@@ -84,7 +94,7 @@ impl Questions {
         if state.open.len() > UNANSWERED
             && let Some((_, oldest)) = state.open.pop_first()
         {
-            oldest.answer(Err(unasked()));
+            oldest.dismiss(Err(unasked()));
         }
     }
 
@@ -105,6 +115,6 @@ impl Questions {
     /// Tells all who wait that no answer will come.
     pub(super) fn abandon(&self) {
         let open = std::mem::take(&mut self.0.lock().open);
-        open.into_values().for_each(|asker| asker.answer(Err(unasked())));
+        open.into_values().for_each(|asker| asker.dismiss(Err(unasked())));
     }
 }

@@ -10,14 +10,15 @@ use surecall::{
 use tokio::sync::Notify;
 
 use super::{
-    dialect::{CANCELLED, CAPABILITIES, Era, LISTEN, SUBSCRIPTION},
+    dialect::{
+        ACKNOWLEDGED, CANCELLED, CLIENT_CAPABILITIES, Era, LISTEN, PROGRESS, SUBSCRIPTION, TOOLS_CHANGED,
+    },
     outlet::Outlet,
     questions::{Asker, Question},
     session::Session,
     upstream::Link,
 };
 
-const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 /// The most questions that one call of a modern client may have waiting.
 const QUESTIONS: usize = 64;
 
@@ -41,6 +42,8 @@ struct State {
     /// The client's id for a subscription, and whether it was told that it is open.
     subscription: Option<(Json, bool)>,
     questions: Vec<Question>,
+    /// A write goes on after its request has ended, and MCP forbids progress on it then.
+    has_ended: bool,
 }
 
 impl Relay {
@@ -57,12 +60,7 @@ impl Relay {
             era == Era::Modern && matches!(method, "tools/call" | "prompts/get" | "resources/read");
         let meta = takes_input.then(|| params.get("_meta").cloned()).flatten();
         let subscription = (method == LISTEN).then(|| (id.clone(), false));
-        Self::new(
-            session,
-            link,
-            era,
-            State { outlet: Some(outlet), meta, subscription, questions: Vec::new() },
-        )
+        Self::new(session, link, era, State { outlet: Some(outlet), meta, subscription, ..State::default() })
     }
 
     pub(super) fn for_listener(session: &Arc<Session>, link: &Arc<Link>, era: Era) -> Arc<Self> {
@@ -79,10 +77,15 @@ impl Relay {
         self.state.lock().outlet = None;
     }
 
+    pub(super) fn end_progress(&self) {
+        self.state.lock().has_ended = true;
+    }
+
     /// Lets the client of `request` hear all that follows.
     pub(super) fn resume(&self, request: &Self) {
         let (mut state, request) = (self.state.lock(), request.state.lock());
         (state.outlet, state.meta) = (request.outlet.clone(), request.meta.clone());
+        state.has_ended = false;
     }
 
     pub(super) fn take_questions(&self) -> Vec<Question> {
@@ -99,7 +102,7 @@ impl Relay {
         };
         let state = self.state.lock();
         state.questions.len() < QUESTIONS
-            && state.meta.as_ref().and_then(|meta| meta.get(CAPABILITIES)?.get(capability)).is_some()
+            && state.meta.as_ref().and_then(|meta| meta.get(CLIENT_CAPABILITIES)?.get(capability)).is_some()
     }
 
     /// Puts a question to the client, in the way of its era.
@@ -127,12 +130,15 @@ impl Relay {
     /// Sends the client a notification.
     pub(super) fn tell(&self, method: &str, mut params: Object) {
         let mut state = self.state.lock();
+        if state.has_ended && method == PROGRESS {
+            return;
+        }
         if let Some((id, acknowledged)) = &mut state.subscription {
             if method == ACKNOWLEDGED && std::mem::replace(acknowledged, true) {
                 return;
             }
             params.update("_meta", |meta| meta.set(SUBSCRIPTION, id.clone()));
-        } else if let Some(meta) = state.meta.as_ref().filter(|_| method == "notifications/progress") {
+        } else if let Some(meta) = state.meta.as_ref().filter(|_| method == PROGRESS) {
             // A call that was parked goes on under the token of the request that resumed it.
             let Some(token) = meta.get("progressToken") else { return };
             params.set("progressToken", token);
@@ -165,7 +171,7 @@ impl Relay {
 
     fn hear(&self, session: &Session, method: &str, mut params: Object) {
         match method {
-            "notifications/tools/list_changed" => session.link().server.tools_changed(),
+            TOOLS_CHANGED => session.link().server.tools_changed(),
             CANCELLED => match params.get("requestId").and_then(|id| session.questions.withdraw(id)) {
                 Some(id) => params.set("requestId", id),
                 None => return,
@@ -196,6 +202,8 @@ impl Peer for Relay {
     fn receive(&self, message: Message) {
         match message {
             Message::Request { id, method, params } => {
+                // A copy, because the id is a slice that would keep the whole request in memory.
+                let id = id.raw().parse().unwrap_or(id);
                 self.ask(Question { method, params, asker: Asker::Server(self.link.clone(), id) });
             }
             Message::Notification { method, params } => {

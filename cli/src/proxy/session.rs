@@ -6,6 +6,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use surecall::{
     Call, Code, Json, Object,
+    endpoint::wire::Mirror,
     health::{Frame, InvalidMessage, Message, RpcError},
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -14,11 +15,10 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::{
     access::Access,
     crossing::Crossing,
-    dialect::{self, CANCELLED},
+    dialect::{self, CANCELLED, INITIALIZED},
     exchange::Exchange,
     greeting::Greeting,
     home::Home,
-    mirror::Mirror,
     outlet::{Outlet, Parcel},
     questions::Questions,
     relay::Relay,
@@ -27,9 +27,6 @@ use super::{
     tasks::Tasks,
     upstream::{Link, Upstream},
 };
-
-/// The most messages in one batch.
-const BATCH: usize = 1024;
 
 pub(super) struct Session {
     pub(super) access: Access,
@@ -79,6 +76,15 @@ pub(super) struct Seat {
 enum Due {
     Now(Parcel),
     Later(Exchange),
+}
+
+impl Due {
+    async fn answer(self, outlet: &Outlet) -> Parcel {
+        match self {
+            Self::Now(answer) => answer,
+            Self::Later(exchange) => exchange.run(outlet).await,
+        }
+    }
 }
 
 impl Load {
@@ -139,12 +145,13 @@ impl Session {
                 Some(Due::Now(answer)) => outlet.send(answer),
                 Some(Due::Later(exchange)) => {
                     let outlet = outlet.clone();
-                    self.load.work.spawn(async move { outlet.send(exchange.run().await) });
+                    // Boxed, or the large future is copied at each step on its way into the task.
+                    self.load.work.spawn(Box::pin(async move { outlet.send(exchange.run(&outlet).await) }));
                 }
             },
-            Frame::Batch(messages) if !(1..=BATCH).contains(&messages.len()) => {
-                let cause = format!("a batch holds from 1 to {BATCH} messages");
-                let refusal = dialect::refusal(RpcError::INVALID_REQUEST, Code::InvalidRequest, &cause);
+            Frame::Batch(messages) if messages.is_empty() => {
+                let refusal =
+                    dialect::refusal(RpcError::INVALID_REQUEST, Code::InvalidRequest, "the batch is empty");
                 outlet.send(Parcel::answer(Json::NULL, Err(refusal)));
             }
             Frame::Batch(messages) => {
@@ -152,12 +159,11 @@ impl Session {
                 if due.is_empty() {
                     return false;
                 }
-                let answers = join_all(due.into_iter().map(async |due| match due {
-                    Due::Now(answer) => answer,
-                    Due::Later(exchange) => exchange.run().await,
-                }));
                 let outlet = outlet.clone();
-                self.load.work.spawn(async move { outlet.send(Parcel::batch(answers.await)) });
+                self.load.work.spawn(async move {
+                    let answers = due.into_iter().map(|due| due.answer(&outlet));
+                    outlet.send(Parcel::batch(join_all(answers).await));
+                });
             }
         }
         true
@@ -192,7 +198,7 @@ impl Session {
                 self.cancel(|Request { id, .. }| meant.same_value(id));
                 self.crossing.cancelled(meant);
             }
-            "notifications/initialized" => self.listener.start(self),
+            INITIALIZED => self.listener.start(self),
             "tools/call" => {
                 tracing::warn!("a tools/call without an id was not sent: nobody would hear its verdict")
             }

@@ -1,11 +1,14 @@
 //! The front on standard input and output: one client, one line a message.
 
-mod lines;
 mod pipes;
 
 use std::{collections::VecDeque, io::IoSlice, sync::Arc, time::Duration};
 
-use surecall::{Json, health::Receipt};
+use surecall::{
+    Json,
+    endpoint::wire::{Line, Lines},
+    health::Receipt,
+};
 use tokio::{
     io::AsyncWriteExt,
     sync::Notify,
@@ -13,10 +16,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::{
-    lines::{Line, Lines},
-    pipes::{Input, Output},
-};
+use self::pipes::{Input, Output};
 use super::{
     access::Access,
     dialect,
@@ -36,6 +36,8 @@ const GRACE: Duration = Duration::from_secs(2);
 /// How long the calls that were cut off get to say so.
 const LAST_WORDS: Duration = Duration::from_millis(200);
 const LINES_A_WRITE: usize = 128;
+/// A write takes no more lines once it has this much, since what it holds no longer counts as unread.
+const BYTES_A_WRITE: usize = 1 << 20;
 
 struct Front {
     settings: Settings,
@@ -82,19 +84,23 @@ pub(super) async fn serve(settings: Settings) -> Result<(), Failure> {
 impl Front {
     async fn read(self: Arc<Self>, input: Input) {
         let _ending = self.ending.drop_guard_ref();
-        let mut lines = Lines::new(input);
+        let (mut lines, mut is_refused) = (Lines::new(input), false);
         while lines.fill().await {
             // Whatever was sent after the config changed was read after it too, so one look serves all.
             self.reload();
             let limit = self.session.link().server.max_message_size();
             while let Some(line) = lines.next(limit) {
                 self.room().await;
+                let refuse = |id| self.outlet.send(Parcel::answer(id, Err(dialect::too_large(limit))));
                 match line {
-                    Line::Whole(line) => _ = self.session.take(dialect::parse(line), &self.outlet),
-                    Line::TooLong(id) => {
-                        self.outlet
-                            .send(Parcel::answer(id.unwrap_or(Json::NULL), Err(dialect::too_large(limit))));
+                    Line::Whole(line) => {
+                        pipes::widen_input(line.len());
+                        self.session.take(dialect::parse(line), &self.outlet);
                     }
+                    // The line may never end, so it is refused as soon as its id is known.
+                    Line::Overflow(start) => is_refused = start.id.map(refuse).is_some(),
+                    Line::TooLong(_) if std::mem::take(&mut is_refused) => {}
+                    Line::TooLong(ends) => refuse(ends.id.unwrap_or(Json::NULL)),
                 }
             }
         }
@@ -130,15 +136,21 @@ impl Front {
         let mut batch = VecDeque::new();
         while let Some(first) = drain.next().await {
             let parcels = std::iter::once(first).chain(std::iter::from_fn(|| drain.try_next()));
+            let mut bytes = 0;
             for Parcel { mut line, mut receipts, .. } in parcels.take(LINES_A_WRITE) {
                 if !line.is_empty() {
                     line.push('\n');
+                    pipes::widen_output(line.len());
                     // A client that is leaving may still empty the pipe, but no model will see what was in it.
                     if self.ending.is_cancelled() {
                         receipts = Receipts::default();
                     }
                 }
+                bytes += line.len();
                 batch.push_back((line, receipts));
+                if bytes >= BYTES_A_WRITE {
+                    break;
+                }
             }
             if write_all(&mut batch, &mut output).await.is_err() {
                 return;

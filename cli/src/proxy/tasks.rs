@@ -67,7 +67,15 @@ impl Exchange {
         let answer = self.forward(&task.link).await;
         let judged = async {
             match (self.method(), answer) {
-                ("tasks/result", _) => task.judged().await,
+                ("tasks/result", _) => {
+                    let (mut answer, receipt) = task.judged().await;
+                    // A result that was recovered or replaced does not say whose it is.
+                    if let (Ok(result), Some(id)) = (&mut answer, self.call.params().get("taskId")) {
+                        let task = Object::new().with("taskId", id.clone());
+                        result.update("_meta", |meta| meta.set("io.modelcontextprotocol/related-task", task));
+                    }
+                    (answer, receipt)
+                }
                 ("tasks/get", Ok(state)) if has_result(&state) => {
                     let (state, receipt) = task.with_verdict(state).await;
                     (Ok(state), receipt)

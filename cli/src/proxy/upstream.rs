@@ -3,7 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use surecall::{Call, Reply, Surecall};
-use tokio::{sync::OnceCell, time::timeout};
+use tokio::{
+    sync::{OnceCell, Semaphore},
+    time::timeout,
+};
 use tokio_util::{
     sync::{CancellationToken, DropGuard},
     task::TaskTracker,
@@ -11,6 +14,7 @@ use tokio_util::{
 
 /// How long the writes of a closed server get to record how they ended.
 const SETTLING: Duration = Duration::from_millis(500);
+const DISMISSALS_IN_FLIGHT: usize = 64;
 
 /// Closes every server, used or not, when the process ends.
 #[derive(Default)]
@@ -36,6 +40,8 @@ pub(super) struct Link {
     recap: Vec<Call>,
     recapped: OnceCell<()>,
     pub(super) only_modern: OnceCell<bool>,
+    /// Places for the answers that the proxy gives to the server by itself.
+    pub(super) dismissals: Arc<Semaphore>,
     _in_use: DropGuard,
 }
 
@@ -77,6 +83,7 @@ impl Upstream {
             recap,
             recapped,
             only_modern,
+            dismissals: Semaphore::new(DISMISSALS_IN_FLIGHT).into(),
             _in_use: closed.drop_guard(),
         })
     }

@@ -26,7 +26,7 @@ pub struct Listen {
     pub agents: BTreeMap<String, Agent>,
     /// Lets agents in with a JWT.
     pub jwt: Option<Jwt>,
-    /// The web origins whose pages may send requests, such as "https://app.example".
+    /// The web origins whose pages may send requests, such as `"https://app.example"`.
     #[serde(default)]
     pub origins: Vec<String>,
     /// The most open connections. The default is 4096.
@@ -37,6 +37,8 @@ pub struct Listen {
     max_sessions: Option<NonZeroU32>,
     /// The largest request body. The default is the server's `max_message_size`.
     max_body: Option<Size>,
+    /// How long a client may take to send a body, or go without reading. The default is "60s".
+    client_timeout: Option<Span>,
     /// How long an unused session lasts. The default is "30m".
     session_idle: Option<Span>,
     /// How long the calls in flight get after SIGTERM. The default is "25s".
@@ -142,6 +144,11 @@ impl Listen {
     /// The largest request body, in bytes, whatever the server would take.
     pub fn max_body(&self) -> usize {
         self.max_body.map_or(usize::MAX, |size| size.0)
+    }
+
+    /// How long a client may take to send a body, or go without reading.
+    pub fn client_timeout(&self) -> Duration {
+        self.client_timeout.map_or(Duration::from_secs(60), |span| span.0)
     }
 
     /// How long an unused session lasts.

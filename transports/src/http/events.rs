@@ -5,7 +5,7 @@ use std::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
@@ -23,7 +23,16 @@ use crate::{
 
 /// Room for field names, and for the events that share a chunk with the start of a long one.
 const SLACK: usize = 1 << 20;
-const LONGEST_RETRY: Duration = Duration::from_secs(60);
+/// Past the size limit, a call's stream may bring this much for each second of its age.
+const BYTES_A_SECOND: usize = 64 << 10;
+
+/// How long a stream is meant to last.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Span {
+    UntilAnswered,
+    /// A subscription, or the standalone stream.
+    Endless,
+}
 
 /// What a stream has said about resuming it.
 #[derive(Clone, Default)]
@@ -47,15 +56,26 @@ pub(super) fn is_event_stream(response: &Response) -> bool {
 }
 
 impl Events {
-    pub(super) fn new(body: Incoming, limit: usize) -> Self {
+    pub(super) fn new(body: Incoming, limit: usize, span: Span) -> Self {
         let unfinished = Arc::new(AtomicUsize::new(0));
         let counter = Arc::clone(&unfinished);
+        let (opened, room, mut total) = (Instant::now(), limit.saturating_add(SLACK), 0_usize);
         let chunks = body.into_data_stream().map(move |chunk| {
             let chunk = chunk.map_err(broken)?;
-            if chunk.ends_with(b"\n\n") || chunk.ends_with(b"\r\n\r\n") {
+            // The event that is being read may be the answer, which has a limit of its own.
+            let excess = total.saturating_sub(counter.load(Relaxed)).saturating_sub(room);
+            if excess > 0
+                && span == Span::UntilAnswered
+                && (excess / BYTES_A_SECOND) as u64 > opened.elapsed().as_secs()
+            {
+                let cause = format!("the server sent over {limit} bytes (max_message_size), and no answer");
+                return Err(Fault::new(Code::TooLarge, cause));
+            }
+            total = total.saturating_add(chunk.len());
+            if chunk.ends_with(b"\n\n") || chunk.ends_with(b"\r\n\r\n") || chunk.ends_with(b"\r\r") {
                 // Keep-alive comments yield no event, and must not add up.
                 counter.store(0, Relaxed);
-            } else if counter.fetch_add(chunk.len(), Relaxed) > limit.saturating_add(SLACK) {
+            } else if counter.fetch_add(chunk.len(), Relaxed) > room {
                 return Err(too_large(limit));
             }
             Ok(chunk)
@@ -72,7 +92,7 @@ impl Events {
                 cursor.id = HeaderValue::try_from(id).ok().filter(|id| !id.is_empty());
             }
             if let Some(millis) = event.retry {
-                cursor.retry = Some(Duration::from_millis(millis).min(LONGEST_RETRY));
+                cursor.retry = Some(Duration::from_millis(millis));
             }
             match event.data {
                 Some(data) if data.len() > self.limit => return Err(too_large(self.limit)),

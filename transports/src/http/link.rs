@@ -1,22 +1,22 @@
 //! One HTTP session: its requests, its standalone stream and its end.
 
 use std::{
-    sync::{Arc, LazyLock, OnceLock},
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use arc_swap::ArcSwap;
+use futures_util::FutureExt;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
 use parking_lot::Mutex;
-use regex::Regex;
-
-use surecall_health_core::{Attempt, Code, Evidence, Fault, HttpStatus, Message, RpcError, Signals};
+use surecall_health_core::{Attempt, Code, Evidence, Fault, Message, RpcError, Signals};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::{
     Endpoint,
-    events::{Cursor, Events, is_event_stream},
-    mirror,
+    events::{Cursor, Events, Span, is_event_stream},
+    expiry::names_the_session,
     reply::Reader,
 };
 use crate::{
@@ -34,6 +34,8 @@ const JSON_OR_EVENTS: HeaderValue = HeaderValue::from_static("application/json, 
 const EVENTS: HeaderValue = HeaderValue::from_static("text/event-stream");
 /// How long a message that nobody waits for may take.
 const DETACHED_PATIENCE: Duration = Duration::from_secs(10);
+/// Each answer takes a connection, so a flood of requests from the server goes unanswered past this.
+const ANSWERS_IN_FLIGHT: usize = 64;
 
 #[derive(Clone)]
 pub(super) struct HttpLink(Arc<State>);
@@ -49,6 +51,7 @@ struct State {
     ended: CancellationToken,
     /// How far the standalone stream has got.
     cursor: Mutex<Cursor>,
+    answers: Arc<Semaphore>,
 }
 
 impl HttpLink {
@@ -59,6 +62,7 @@ impl HttpLink {
             session_id: OnceLock::new(),
             ended: scope.closed.child_token(),
             cursor: Mutex::default(),
+            answers: Semaphore::new(ANSWERS_IN_FLIGHT).into(),
             endpoint,
             scope,
         }))
@@ -70,13 +74,21 @@ impl HttpLink {
 
     /// Hands over a message that no call has taken, and answers a request that nobody else will.
     pub(super) fn deliver(&self, message: Message, head: &Head) {
-        if let Some(answer) = self.0.scope.inbox.deliver(message).and_then(default_answer) {
-            self.send_detached(&answer, head);
+        if let Some(answer) = self.0.scope.inbox.deliver(message).and_then(default_answer)
+            && let Ok(place) = Arc::clone(&self.0.answers).try_acquire_owned()
+        {
+            self.0.scope.spawn(self.sending(answer, head).map(|()| drop(place)));
         }
     }
 
+    /// Sends a message that nobody waits for.
+    fn sending(&self, message: Message, head: &Head) -> impl Future<Output = ()> + Send + use<> {
+        let (link, head) = (self.clone(), head.clone());
+        async move { _ = tokio::time::timeout(DETACHED_PATIENCE, link.send(&message, &head)).await }
+    }
+
     /// Opens the standalone stream, or with an event id in `cursor` resumes the stream of that event.
-    pub(super) async fn get(&self, head: &Head, cursor: &Cursor) -> Result<Events, Attempt> {
+    pub(super) async fn get(&self, head: &Head, cursor: &Cursor, span: Span) -> Result<Events, Attempt> {
         let headers = || {
             let mut headers = self.headers(head);
             headers.insert(header::ACCEPT, EVENTS);
@@ -96,7 +108,7 @@ impl HttpLink {
         if !is_event_stream(&response) {
             return Err(Attempt::refused(Fault::new(Code::NoAnswer, "the server offers no event stream")));
         }
-        Ok(Events::new(response.into_body(), self.limit()))
+        Ok(Events::new(response.into_body(), self.limit(), span))
     }
 
     /// Sends anything but a JSON-RPC request.
@@ -156,6 +168,10 @@ impl HttpLink {
 
     /// The attempt for a POST of `method` that got no 2xx.
     async fn refusal(&self, response: Response, method: &str, head: &Head, redirected: bool) -> Attempt {
+        // A redirect may be temporary. With a session, a target that has gone ends that and is forgotten so.
+        if !self.has_session(head) {
+            self.0.address.store(Arc::clone(&self.0.endpoint.origin.home));
+        }
         let status = web::describe(response).await;
         let code = status.error.as_ref().and_then(RpcError::code);
         let is_gone = status.status == 404 && code != Some(RpcError::METHOD_NOT_FOUND) && !redirected;
@@ -212,6 +228,9 @@ impl Link for HttpLink {
             if !response.status().is_success() {
                 return Box::pin(self.refusal(response, request.method, request.head, moved.is_some())).await;
             }
+            if let Err(fault) = web::uncompressed(&response) {
+                return Attempt::lost(fault);
+            }
             if request.method == era::INITIALIZE {
                 self.keep_session_id(&response);
             }
@@ -228,10 +247,11 @@ impl Link for HttpLink {
             (Evidence::Fault(fault), Some(_)) if fault.code == Code::NoAnswer => *fault = web::led_astray(),
             _ => {}
         }
-        if let (Evidence::Answer(Ok(result)), Some(mirror), "tools/list") =
+        if let (Evidence::Answer(Ok(result)), Some(mirror), era::TOOLS_LIST) =
             (&mut attempt.evidence, mirror, request.method)
+            && let Some(valid) = mirror.learn(result)
         {
-            mirror.learn(result);
+            result.set("tools", valid);
         }
         attempt
     }
@@ -239,8 +259,8 @@ impl Link for HttpLink {
     async fn send(&self, message: &Message, head: &Head) -> Attempt {
         let headers = || {
             let mut headers = self.post_headers(head);
-            if let (Message::Notification { method, .. }, Era::Modern) = (message, head.era) {
-                mirror::add_method(method, &mut headers);
+            if let (Message::Notification { method, params }, Era::Modern) = (message, head.era) {
+                self.0.endpoint.mirror.add_headers(method, params, &mut headers);
             }
             headers
         };
@@ -252,10 +272,7 @@ impl Link for HttpLink {
     }
 
     fn send_detached(&self, message: &Message, head: &Head) {
-        let (link, message, head) = (self.clone(), message.clone(), head.clone());
-        self.0.scope.spawn(async move {
-            _ = tokio::time::timeout(DETACHED_PATIENCE, link.send(&message, &head)).await;
-        });
+        self.0.scope.spawn(self.sending(message.clone(), head));
     }
 
     async fn listen(&self, head: &Head) -> Attempt {
@@ -264,7 +281,7 @@ impl Link for HttpLink {
         if let Some(wait) = cursor.retry {
             tokio::time::sleep(wait).await;
         }
-        let mut events = match self.get(head, &cursor).await {
+        let mut events = match self.get(head, &cursor, Span::Endless).await {
             Ok(events) => events,
             Err(failure) => return failure,
         };
@@ -300,29 +317,4 @@ impl Link for HttpLink {
     fn ended(&self) -> &CancellationToken {
         &self.0.ended
     }
-}
-
-/// Whether a 400 or 404 says that the session is the trouble, and not an argument that is named like one.
-fn names_the_session(status: &HttpStatus) -> bool {
-    static PHRASE: LazyLock<Regex> = LazyLock::new(|| {
-        let session = r"session(?:[ _-]?id)?";
-        let before =
-            r"invalid|unknown|expired|missing|no valid|no such|no active|no|bad|stale|unrecogni[sz]ed";
-        let after = concat!(
-            r"not[ _]?found|expired|invalid|unknown|terminated|closed|ended|timed out|no longer|",
-            r"(?:not|\w+n't) (?:valid|exist|known|active|recogni[sz]ed|initiali[sz]ed)"
-        );
-        // The second is what the TypeScript SDK says after a restart.
-        let whole = r"mcp-session-id|server not initialized";
-        let pattern = format!(
-            r"(?i-u)\b(?:{before})[ _](?:or \w+ )?(?:mcp[ -])?{session}\b|\b{session}(?:\b[ -~]{{0,60}}?\b|_)(?:{after})|for {session}\b|{whole}"
-        );
-        Regex::new(&pattern).expect("the pattern is valid")
-    });
-    let words = match &status.error {
-        Some(error) if error.code() == Some(RpcError::INVALID_PARAMS) => return false,
-        Some(error) => error.message(),
-        None => status.text.as_deref().unwrap_or_default().into(),
-    };
-    matches!(status.status, 400 | 404) && PHRASE.is_match(&words)
 }

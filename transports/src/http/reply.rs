@@ -8,12 +8,16 @@ use surecall_health_core::{Attempt, Code, Evidence, Fault, Frame, JsonError, Mes
 use tokio::time::Instant;
 
 use super::{
-    events::{Cursor, Events},
+    events::{Cursor, Events, Span},
     link::HttpLink,
 };
 use crate::{
     error::unreadable,
-    mcp::{Request, era::Era, own_id},
+    mcp::{
+        Request,
+        era::{self, Era},
+        own_id,
+    },
     web,
 };
 
@@ -48,7 +52,8 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) async fn read_events(&mut self, body: Incoming) -> Attempt {
-        let first = Events::new(body, self.link.limit());
+        let span = if self.request.method == era::LISTEN { Span::Endless } else { Span::UntilAnswered };
+        let first = Events::new(body, self.link.limit(), span);
         let (mut stream, mut cursor, mut fruitless) = (Ok(first), Cursor::default(), 0);
         loop {
             let (opened, heard, last_id) = (Instant::now(), self.heard, cursor.id.clone());
@@ -68,7 +73,7 @@ impl<'a> Reader<'a> {
             }
             tokio::time::sleep(cursor.retry.unwrap_or_default().max(FIRST_BACKOFF * (1 << fruitless))).await;
             fruitless += 1;
-            stream = match self.link.get(self.request.head, &cursor).await {
+            stream = match self.link.get(self.request.head, &cursor, span).await {
                 Ok(events) => Ok(events),
                 Err(failure) if may_pass(&failure) => Err(ending),
                 // Whatever refused this GET, the server had taken the request.

@@ -40,7 +40,7 @@ pub(super) fn handles(method: &str, spoken: &Spoken, served: Era) -> bool {
     match (spoken.era, served) {
         (Era::Legacy, Era::Legacy) => matches!(method, era::INITIALIZE | SET_LEVEL | SUBSCRIBE | UNSUBSCRIBE),
         (Era::Legacy, Era::Modern) => {
-            matches!(method, era::INITIALIZE | SET_LEVEL | SUBSCRIBE | UNSUBSCRIBE | "ping")
+            matches!(method, era::INITIALIZE | SET_LEVEL | SUBSCRIBE | UNSUBSCRIBE | era::PING)
         }
         (Era::Modern, Era::Legacy) => {
             matches!(method, era::DISCOVER | era::LISTEN) || spoken.meta.get(era::LOG_LEVEL).is_some()
@@ -63,7 +63,7 @@ impl<C: Connect> Client<C> {
                 self.wishes.lower_log_level(session, call).await;
                 session.forward(call, spoken).await
             }
-            ("ping", ..) => {
+            (era::PING, ..) => {
                 // The modern era has no ping, and an answer must still show that the server is there.
                 let ear = Ear::new(call.signals().clone());
                 let attempt = session.ask(era::DISCOVER, Object::new(), call.token(), &ear).await;

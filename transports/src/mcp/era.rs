@@ -1,28 +1,18 @@
 //! The two eras of MCP, and how a message of one reads in the other. Nothing here does I/O.
 
 use serde_json::json;
-use surecall_health_core::{Attempt, Evidence, Json, Object, RpcError};
-
-pub(crate) const MODERN_VERSION: &str = "2026-07-28";
-/// Newest first.
-pub(crate) const LEGACY_VERSIONS: [&str; 5] =
-    ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05", "2024-10-07"];
-
-pub(crate) const INITIALIZE: &str = "initialize";
-pub(crate) const INITIALIZED: &str = "notifications/initialized";
-pub(crate) const DISCOVER: &str = "server/discover";
-pub(crate) const CANCELLED: &str = "notifications/cancelled";
-pub(crate) const PROGRESS: &str = "notifications/progress";
-pub(crate) const LOG: &str = "notifications/message";
-pub(crate) const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
-pub(crate) const LISTEN: &str = "subscriptions/listen";
-
-pub(crate) const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
-pub(crate) const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
-pub(crate) const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
-const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
-const CLIENT_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
-const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
+pub(crate) use surecall_health_core::mcp::{
+    LEGACY_VERSIONS, MODERN_VERSION,
+    key::{LOG_LEVEL, SUBSCRIPTION, VERSION},
+    method::{
+        ACKNOWLEDGED, CANCELLED, DISCOVER, INITIALIZE, INITIALIZED, LISTEN, LOG, PING, PROGRESS, TOOLS_CALL,
+        TOOLS_LIST,
+    },
+};
+use surecall_health_core::{
+    Attempt, Evidence, Json, Object, RpcError,
+    mcp::key::{CLIENT_CAPABILITIES, CLIENT_INFO, SERVER_INFO},
+};
 
 const RESOURCE_NOT_FOUND: i64 = -32002;
 
@@ -46,6 +36,19 @@ impl Spoken {
         let is_modern = matches!(method, DISCOVER | LISTEN) || meta.get(VERSION).is_some();
         Self { era: if is_modern && method != INITIALIZE { Era::Modern } else { Era::Legacy }, meta }
     }
+
+    /// The refusal of a revision that we do not know, which a legacy server would never see named.
+    pub(crate) fn unsupported_version(&self) -> Option<RpcError> {
+        let version = self.meta.text(VERSION).filter(|_| self.era == Era::Modern)?;
+        let is_known = version == MODERN_VERSION || LEGACY_VERSIONS.contains(&&*version);
+        (!is_known).then(|| unsupported_version(&version))
+    }
+}
+
+/// The error that answers a request in a revision that surecall does not speak.
+pub fn unsupported_version(requested: &str) -> RpcError {
+    let RpcError(error) = RpcError::new(RpcError::UNSUPPORTED_VERSION, "Unsupported protocol version");
+    RpcError(error.with("data", json!({"supported": [MODERN_VERSION], "requested": requested})))
 }
 
 pub(crate) fn meta(params: &Object, key: &str) -> Option<Json> {
@@ -173,7 +176,7 @@ fn is_cacheable(method: &str) -> bool {
     matches!(
         method,
         DISCOVER
-            | "tools/list"
+            | TOOLS_LIST
             | "prompts/list"
             | "resources/list"
             | "resources/read"

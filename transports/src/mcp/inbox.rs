@@ -57,7 +57,7 @@ impl Ear {
     pub(crate) fn hear(&self, mut message: Message) -> Option<Message> {
         match (&mut message, self.audience) {
             // A ping says nothing about the call, and must not hold off its timeout.
-            (Message::Request { method, .. }, _) if method == "ping" => Some(message),
+            (Message::Request { method, .. }, _) if method == era::PING => Some(message),
             (Message::Notification { method, params }, _) if method == era::PROGRESS => {
                 if let Some(token) = &self.progress_token {
                     params.set("progressToken", token.clone());
@@ -88,7 +88,7 @@ impl Ear {
 pub(crate) fn default_answer(message: Message) -> Option<Message> {
     let Message::Request { id, method, .. } = message else { return None };
     let answer = match method.as_str() {
-        "ping" => Ok(Object::new()),
+        era::PING => Ok(Object::new()),
         _ => Err(RpcError::new(RpcError::METHOD_NOT_FOUND, "Method not found")),
     };
     Some(Message::Response { id, answer })

@@ -11,18 +11,17 @@ use rmcp::{
     transport::streamable_http_client::StreamableHttpError,
 };
 use serde::{Serialize, de::DeserializeOwned};
-use surecall_health_core::{Attempt, Challenge, Code, Fault, HttpStatus, Json, Message, Object, RpcError};
+use surecall_health_core::{
+    Attempt, Challenge, Code, Fault, HttpStatus, Json, Message, Object, RpcError, retry_after,
+};
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    mcp::{Head, Link, Request, Scope, era},
-    web::retry_after,
-};
+use crate::mcp::{Head, Link, Request, Scope, era};
 
 pub(super) struct Connected {
     pub(super) peer: Peer<RoleClient>,
     /// A client that we started, which stops when it is dropped.
-    pub(super) _owner: Option<Box<dyn Send + Sync>>,
+    pub(super) owner: Option<Box<dyn Send + Sync>>,
 }
 
 /// rmcp has made its own handshake and writes its own `_meta`, so the link poses as a legacy server.
@@ -60,6 +59,11 @@ impl RmcpLink {
             Attempt::http(status)
         };
         match http {
+            // The client has made the one resend by itself, or was told to open no new session.
+            Some(StreamableHttpError::SessionExpired) if self.client.owner.is_none() => {
+                let cause = "the server no longer knows the session, and the rmcp client has no new one";
+                Attempt::refused(Fault::new(Code::HandshakeFailed, cause))
+            }
             Some(StreamableHttpError::SessionExpired) => {
                 self.ended.cancel();
                 Attempt::refused(Fault::new(Code::SessionExpired, "the server no longer knows the session"))
@@ -168,7 +172,7 @@ fn rpc_error(error: &ErrorData, method: &str) -> Attempt {
             | RpcError::UNSUPPORTED_VERSION..=RpcError::HEADER_MISMATCH,
         )
     );
-    if is_refusal || method != "tools/call" {
+    if is_refusal || method != era::TOOLS_CALL {
         return Attempt::answered(Err(error));
     }
     Attempt::lost(Fault::new(Code::ToolError, "the rmcp client reports an error").saying(error.message()))

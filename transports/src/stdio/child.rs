@@ -1,6 +1,10 @@
 //! The life of one child: its start, the task that serves its pipes, and its end.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{
+    pin::pin,
+    sync::{Arc, atomic::Ordering::SeqCst},
+    time::Duration,
+};
 
 use futures_util::{FutureExt, future::FusedFuture};
 use parking_lot::Mutex;
@@ -9,7 +13,6 @@ use tokio::time::{Instant, timeout};
 
 use super::{
     Launcher,
-    lines::Lines,
     link::{Channel, StdioLink},
 };
 use crate::{
@@ -65,7 +68,8 @@ impl Restarts {
 }
 
 pub(super) fn start(launcher: &Launcher, scope: &Arc<Scope>) -> Result<StdioLink, Fault> {
-    let (group, pipes) = launcher.program.spawn(&launcher.args)?;
+    let (mut group, pipes) = launcher.program.spawn(&launcher.args)?;
+    group.end_with_this_process();
     let mut chatter = Chatter::default();
     if launcher.echoes_stderr {
         let echo;
@@ -93,7 +97,7 @@ impl Drop for Orphaned {
 
 async fn supervise(launcher: Launcher, channel: Arc<Channel>, mut group: Group, pipes: Pipes) {
     let (born, limit) = (Instant::now(), launcher.max_message_size);
-    let mut stdout = pin!(channel.read(Lines::new(pipes.stdout, limit), limit).fuse());
+    let mut stdout = pin!(channel.read(pipes.stdout, limit).fuse());
     let mut stderr = pin!(channel.chatter.drain(pipes.stderr).fuse());
     let mut stdin = Box::pin(channel.write(pipes.stdin).fuse());
     let was_asked = loop {
@@ -123,6 +127,7 @@ async fn supervise(launcher: Launcher, channel: Arc<Channel>, mut group: Group, 
     let name = launcher.program.label();
     let cause = match status {
         _ if was_asked => format!("the server `{name}` was shut down"),
+        _ if channel.ran_on.load(SeqCst) => format!("the server `{name}` was ended for a line with no end"),
         Some(status) => format!("the server `{name}` ended ({status})"),
         None => format!("the server `{name}` closed its input or output"),
     };

@@ -4,14 +4,14 @@ use std::{
     collections::HashMap,
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::SeqCst},
+        atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
     },
     time::Duration,
 };
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use surecall_health_core::{Attempt, Code, Fault, Frame, Message, RpcError};
+use surecall_health_core::{Attempt, Code, Fault, Frame, Json, Message, RpcError};
 use tokio::{
     io::AsyncWriteExt,
     process::{ChildStdin, ChildStdout},
@@ -19,17 +19,21 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::lines::{Edges, Line, Lines};
 use crate::{
     error::{too_large, unreadable},
     mcp::{Ear, Head, Link, Request, Scope, default_answer, era, own_id},
     process::Chatter,
+    wire::{Line, Lines, Remnant},
 };
 
 /// A server may ask for roots before the caller listens. So many requests wait, for so many pauses.
 const HELD_REQUESTS: usize = 32;
 const HOLDS: usize = 20;
 const HOLD: Duration = Duration::from_millis(50);
+/// While more than this waits for a child that does not read, nothing is added.
+const BACKLOG: usize = 8 << 20;
+/// No answer can come until a line ends, so a child is given up after four times the limit, or this.
+const ENDLESS_LINE: usize = 64 << 20;
 
 /// Dropping it ends the child.
 pub(super) struct StdioLink(pub(super) Arc<Channel>);
@@ -40,6 +44,10 @@ pub(super) struct Channel {
     scope: Arc<Scope>,
     state: Mutex<State>,
     queued: Notify,
+    /// Fires when the writer takes a queue that was over [`BACKLOG`].
+    relieved: Notify,
+    /// Whether the child was given up for a line that does not end.
+    pub(super) ran_on: AtomicBool,
     /// How many bytes the child's stdin has taken.
     written: AtomicU64,
     held_requests: Arc<Semaphore>,
@@ -73,6 +81,8 @@ impl Channel {
             scope,
             state: Mutex::default(),
             queued: Notify::new(),
+            relieved: Notify::new(),
+            ran_on: AtomicBool::new(false),
             written: AtomicU64::new(0),
             held_requests: Arc::new(Semaphore::new(HELD_REQUESTS)),
         }
@@ -85,6 +95,9 @@ impl Channel {
             if batch.is_empty() && self.ended.run_until_cancelled(self.queued.notified()).await.is_none() {
                 return;
             }
+            if batch.len() > BACKLOG {
+                self.relieved.notify_waiters();
+            }
             let mut rest = &batch[..];
             while !rest.is_empty() {
                 let Ok(written @ 1..) = stdin.write(rest).await else { return };
@@ -94,14 +107,22 @@ impl Channel {
         }
     }
 
-    pub(super) async fn read(self: &Arc<Self>, mut lines: Lines<ChildStdout>, limit: usize) {
-        while let Some(line) = lines.next().await {
-            match line {
-                Line::Whole(line) => self.take(&line),
-                Line::TooLong(edges) => self.settle(edges.answers(), Attempt::lost(too_large(limit))),
+    pub(super) async fn read(self: &Arc<Self>, stdout: ChildStdout, limit: usize) {
+        let mut lines = Lines::new(stdout);
+        while lines.fill().await {
+            while let Some(line) = lines.next(limit) {
+                match line {
+                    Line::Whole(line) => self.take(&line),
+                    Line::Overflow(remnant) | Line::TooLong(remnant) => {
+                        self.settle(answered_by(&remnant), Attempt::lost(too_large(limit)));
+                    }
+                }
+                // One read can hold thousands of lines, and a child may never stop printing.
+                tokio::task::coop::consume_budget().await;
             }
-            // One read can hold thousands of lines, and a child may never stop printing.
-            tokio::task::coop::consume_budget().await;
+            if lines.dropped() > limit.saturating_mul(4).max(ENDLESS_LINE) {
+                return self.ran_on.store(true, SeqCst);
+            }
         }
     }
 
@@ -125,8 +146,15 @@ impl Channel {
             match message {
                 Ok(Message::Response { id, answer: Err(error) }) if id.is_null() => self.blame(&error),
                 Ok(Message::Response { id, answer }) => self.settle(own_id(&id), Attempt::answered(answer)),
+                Ok(Message::Notification { method, params })
+                    if method == era::CANCELLED
+                        && let Some(id) = self.subscription(params.get("requestId")) =>
+                {
+                    let fault = Fault::new(Code::ConnectionLost, "the server ended the subscription");
+                    self.settle(Some(id), Attempt::lost(fault));
+                }
                 Ok(message) => self.route(message),
-                Err(invalid) => match Edges::of(line).answers() {
+                Err(invalid) => match answered_by(&Remnant::of(line)) {
                     None => is_chatter = true,
                     id => self.settle(id, Attempt::lost(unreadable(&invalid))),
                 },
@@ -135,6 +163,11 @@ impl Channel {
         if is_chatter {
             self.chatter.add(line);
         }
+    }
+
+    /// `id`, if it is that of an open subscription.
+    fn subscription(&self, id: Option<&Json>) -> Option<i64> {
+        own_id(id?).filter(|id| self.state.lock().open.get(id).is_some_and(|open| open.is_subscription))
     }
 
     fn settle(&self, id: Option<i64>, attempt: Attempt) {
@@ -166,7 +199,7 @@ impl Channel {
             None => Some(message),
         };
         let Some(request) = unheard.and_then(|message| self.scope.inbox.deliver(message)) else { return };
-        let is_ping = matches!(&request, Message::Request { method, .. } if method == "ping");
+        let is_ping = matches!(&request, Message::Request { method, .. } if method == era::PING);
         match Arc::clone(&self.held_requests).try_acquire_owned() {
             Ok(place) if !is_ping => {
                 let channel = Arc::clone(self);
@@ -206,8 +239,22 @@ impl Channel {
     }
 
     fn answer_by_default(&self, request: Message) {
-        if let Some(answer) = default_answer(request) {
+        if let Some(answer) = default_answer(request).filter(|_| !self.is_backed_up()) {
             _ = self.enqueue(answer.to_line(), |_| {});
+        }
+    }
+
+    fn is_backed_up(&self) -> bool {
+        self.state.lock().queue.len() > BACKLOG
+    }
+
+    /// Waits until the child has caught up with its input, or has ended.
+    async fn room(&self) {
+        loop {
+            let relieved = self.relieved.notified();
+            if !self.is_backed_up() || self.ended.run_until_cancelled(relieved).await.is_none() {
+                return;
+            }
         }
     }
 
@@ -231,6 +278,11 @@ impl Channel {
     }
 }
 
+/// The request that a line which cannot be read was meant to answer.
+fn answered_by(remnant: &Remnant) -> Option<i64> {
+    own_id(remnant.id.as_ref().filter(|_| remnant.is_rpc && !remnant.has_method)?)
+}
+
 fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
     items.next().filter(|_| items.next().is_none())
 }
@@ -248,6 +300,10 @@ impl Link for StdioLink {
     const STREAM_PER_REQUEST: bool = false;
 
     async fn request(&self, request: Request<'_>) -> Attempt {
+        if self.0.is_backed_up() {
+            request.ear.signals().set_unsent(true);
+            Box::pin(self.0.room()).await;
+        }
         let (settle, settled) = oneshot::channel();
         request.ear.signals().set_unsent(false);
         let queued = self.0.enqueue(request.line(), |state| {
@@ -265,6 +321,7 @@ impl Link for StdioLink {
     }
 
     async fn send(&self, message: &Message, _: &Head) -> Attempt {
+        self.0.room().await;
         self.0.enqueue(message.to_line(), |_| {}).map_or_else(Attempt::not_sent, |()| Attempt::accepted())
     }
 

@@ -4,7 +4,6 @@ use std::{fmt, sync::Arc};
 
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue, Method, StatusCode, header};
-
 use serde_json::{Value, json};
 use surecall_health_core::{
     Attempt, Call, Code, EffectClass, Fault, Json, JsonTemplate, Object, Pointer, RenderError, UrlTemplate,
@@ -150,6 +149,9 @@ impl Rest {
     }
 
     async fn success(&self, mut response: Response, moved: Option<Arc<Address>>) -> Attempt {
+        if let Err(fault) = web::uncompressed(&response) {
+            return Attempt::lost(fault);
+        }
         let body = match web::read_body(response.body_mut(), self.origin.max_message_size).await {
             Ok(body) => body,
             Err(fault) => return Attempt::lost(fault),

@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, ffi::OsString, path::PathBuf};
 
-use super::{Action, Toolbox};
+use super::{Action, Command, Toolbox};
 use crate::{SetupError, process::Program};
 
 impl Toolbox {
@@ -44,6 +44,26 @@ impl Toolbox {
             Action::Command(command) => command.max_output = bytes,
             Action::Function(_) => {}
         })
+    }
+
+    /// Each tool's own headers, environment and folder, secrets and all. It is only for a keyed digest.
+    #[doc(hidden)]
+    pub fn surroundings(&self) -> String {
+        let of = |action: &Action| match action {
+            Action::Rest(rest) => {
+                let headers = rest.origin.headers();
+                let own = headers.iter().filter(|(_, value)| value.is_sensitive());
+                own.map(|(name, value)| format!("{name}: {:?}", value.as_bytes())).collect()
+            }
+            Action::Command(Command { program: Program { env, dir, .. }, .. })
+                if !env.is_empty() || dir.is_some() =>
+            {
+                format!("{env:?} {dir:?}")
+            }
+            _ => String::new(),
+        };
+        let all = self.tools.iter().map(|tool| (tool.name(), of(&tool.action)));
+        format!("{:?}", all.filter(|(_, own)| !own.is_empty()).collect::<Vec<_>>())
     }
 
     fn every_program(self, change: impl Fn(&mut Program)) -> Self {

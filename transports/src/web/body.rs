@@ -11,10 +11,9 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
+use surecall_health_core::{Code, Fault, Signals};
 
-use surecall_health_core::{Fault, Signals};
-
-use super::broken;
+use super::{Response, broken};
 use crate::error::too_large;
 
 /// Holds a request's body until a connection asks for it.
@@ -78,6 +77,25 @@ impl Body for Outbound {
 /// The next piece of a body, or `None` at its end.
 pub(super) async fn next_chunk(body: &mut hyper::body::Incoming) -> Result<Option<Bytes>, Fault> {
     Ok(body.frame().await.transpose().map_err(broken)?.and_then(|frame| frame.into_data().ok()))
+}
+
+/// We ask for no compression and undo none, so that a small reply cannot become a large one.
+pub(crate) fn uncompressed(response: &Response) -> Result<(), Fault> {
+    let is_compression = |coding: &str| {
+        ["gzip", "x-gzip", "deflate", "compress", "br", "zstd"]
+            .iter()
+            .any(|it| coding.eq_ignore_ascii_case(it))
+    };
+    // Some servers put a character set here.
+    match response.headers().get(http::header::CONTENT_ENCODING).and_then(|codings| codings.to_str().ok()) {
+        Some(codings)
+            if codings.split(',').map(str::trim).any(is_compression) && !response.body().is_end_stream() =>
+        {
+            let cause = "the reply is compressed; the server must honour `Accept-Encoding: identity`";
+            Err(Fault::new(Code::NoAnswer, cause))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// The whole body. One that comes in a single piece is not copied.

@@ -8,8 +8,7 @@ use std::{
 use bytes::Bytes;
 use http::{HeaderMap, header};
 use regex::Regex;
-
-use surecall_health_core::{Challenge, HttpStatus, Message, Object, text::one_line};
+use surecall_health_core::{Challenge, HttpStatus, Message, Object, retry_after, text::one_line};
 
 use super::{Response, body::next_chunk};
 
@@ -50,29 +49,15 @@ pub(crate) async fn refusal(mut response: Response) -> (HttpStatus, Bytes) {
     (status, body)
 }
 
-pub(crate) fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
-    let text = |name| headers.get(name)?.to_str().ok().map(str::trim);
-    let value = text(header::RETRY_AFTER)?;
-    if value.starts_with(|first: char| first.is_ascii_digit()) {
-        // A year stands for any longer wait, and can be added to a time without overflow.
-        return Duration::try_from_secs_f64(value.parse::<f64>().ok()?.min(365.0 * 86_400.0)).ok();
-    }
-    // The date is on the server's clock, which may be far from ours.
-    let sent = text(header::DATE).and_then(|date| httpdate::parse_http_date(date).ok()).unwrap_or(now);
-    Some(httpdate::parse_http_date(value).ok()?.duration_since(sent).unwrap_or_default())
-}
-
 fn challenge(headers: &HeaderMap, body: &Bytes) -> Option<Challenge> {
-    let values = headers.get_all(header::WWW_AUTHENTICATE).iter();
-    let values: Vec<_> = values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
     let body = Object::parse(body.clone()).unwrap_or_default();
     let in_body = [("error", "error"), ("scope", "scope"), ("scope", "required_scope")];
     let in_body: Vec<_> = in_body
         .iter()
         .filter_map(|&(name, key)| Some((name.to_owned(), body.text(key)?.into_owned())))
         .collect();
-    (!values.is_empty() || !in_body.is_empty()).then(|| {
-        let mut challenge = Challenge::parse(&values.join(","));
+    (headers.contains_key(header::WWW_AUTHENTICATE) || !in_body.is_empty()).then(|| {
+        let mut challenge = Challenge::from_headers(headers);
         challenge.extend(in_body);
         challenge
     })

@@ -208,3 +208,28 @@ async fn child_does_not_inherit_our_own_variables() {
     let transport = Stdio::new("sh", ["-c", r#"echo "${SURECALL_SECRET-withheld}" >&2"#]);
     assert_eq!(transport.send(echo()).await.fault().said.as_deref(), Some("withheld"));
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn calls_to_a_child_that_does_not_read_stay_unsent() {
+    let hello = r#"{"jsonrpc":"2.0","id":1,"result":{"protocolVersion":"2025-11-25"}}"#;
+    let transport = Stdio::new("sh", ["-c", r#"read -r _; echo "$0"; exec sleep 90"#, hello]);
+    transport.send(request("initialize", json!({}))).await.result();
+    let arguments = surecall_health_core::Json::from(json!({"text": "x".repeat(9 << 20)}));
+    let calls = [(); 3].map(|()| Call::tool("echo", arguments.clone()));
+    let open = calls.clone().map(|call| transport.begin(call));
+    // One is being written, and one is queued.
+    eventually(|| calls[2].signals().is_unsent()).await;
+    calls[2].signals().cancel();
+    let [.., held_back] = open;
+    assert_eq!(held_back.await.unwrap().ending(), (Delivery::NotSent, Code::Cancelled));
+}
+
+#[tokio::test]
+async fn subscription_that_the_server_cancels_ends() {
+    let desk = MockServer::help_desk().with_revision(MODERN);
+    let notice = r#"{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":{id}}}"#;
+    desk.once("subscriptions/listen", Script::hang().after_raw(format!("{notice}\n")));
+    let listen = modern(request("subscriptions/listen", json!({"notifications": {}})));
+    assert_eq!(over_stdio(&desk).await.send(listen).await.ending().1, Code::ConnectionLost);
+}

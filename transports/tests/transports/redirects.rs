@@ -22,6 +22,22 @@ async fn same_origin_307_and_308_are_followed_once_and_remembered() {
 }
 
 #[tokio::test]
+async fn target_that_has_gone_is_forgotten() {
+    let mut server = mockito::Server::new_async().await;
+    let redirect = server.mock("POST", "/").with_status(307).with_header("location", "/spare");
+    let redirect = redirect.create_async().await;
+    let hello = json!({"supportedVersions": [MODERN]});
+    answering(post(&mut server, "/spare", "server/discover"), hello).create_async().await;
+    post(&mut server, "/spare", "tools/call").with_status(404).create_async().await;
+    let transport = Http::new(&server.url()).unwrap();
+    assert_eq!(transport.send(modern(echo())).await.status().status, 404);
+
+    redirect.remove_async().await;
+    answering(post(&mut server, "/", "tools/call"), json!({})).create_async().await;
+    transport.send(modern(echo())).await.result();
+}
+
+#[tokio::test]
 async fn no_other_redirect_is_followed() {
     let mut elsewhere = mockito::Server::new_async().await;
     let never = elsewhere.mock("POST", "/").expect(0).create_async().await;

@@ -66,6 +66,16 @@ async fn rmcp_does_not_resend_after_a_404_and_the_next_call_has_a_new_session() 
 }
 
 #[tokio::test]
+async fn running_client_makes_the_one_resend_and_invites_no_other() {
+    let desk = MockServer::help_desk();
+    desk.always("create_ticket", Script::http(404));
+    let running = ().serve(StreamableHttpClientTransport::from_uri(desk.listen().await)).await.unwrap();
+    let attempt = Rmcp::new(running.peer().clone()).send(create()).await;
+    assert_eq!(attempt.ending(), (Delivery::Refused, Code::HandshakeFailed));
+    assert_eq!(desk.calls("create_ticket"), 2);
+}
+
+#[tokio::test]
 async fn rounds_of_input_are_left_to_the_caller() {
     let desk = MockServer::help_desk();
     desk.once("create_ticket", Script::result(json!({"resultType": "input_required", "requestState": "s"})));

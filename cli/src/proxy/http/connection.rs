@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf},
     net::{TcpListener, TcpStream},
-    time::{sleep, timeout},
+    time::{Sleep, sleep, timeout},
 };
 use tokio_util::task::TaskTracker;
 
@@ -27,8 +27,9 @@ use crate::proxy::outlet::Receipts;
 const IDLE: Duration = Duration::from_secs(620);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 const HEAD_SIZE: usize = 64 << 10;
-/// So many connections past the limit are told so, each within this time. Any more are just closed.
+/// So many connections past the limit are told so. Any more are just closed.
 const REFUSALS: usize = 512;
+/// How long a client gets to read a refusal before its connection is closed.
 const REFUSAL_TIME: Duration = Duration::from_secs(2);
 const FULL: &[u8] =
     b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
@@ -63,10 +64,16 @@ impl Front {
         }
     }
 
-    async fn converse(self: Arc<Self>, stream: TcpStream) {
+    async fn converse(self: Arc<Self>, mut stream: TcpStream) {
         _ = stream.set_nodelay(true);
-        let unflushed = Unflushed::default();
-        let wire = TokioIo::new(Wire { stream, unflushed: unflushed.clone() });
+        self.serve(&mut stream).await;
+        // Closing on a client that is still sending would reset the connection, and its refusal with it.
+        _ = self.draining.run_until_cancelled(Box::pin(timeout(REFUSAL_TIME, linger(&mut stream)))).await;
+    }
+
+    async fn serve(self: &Arc<Self>, stream: &mut TcpStream) {
+        let (unflushed, patience) = (Unflushed::default(), self.policy.lock().listen().client_timeout());
+        let wire = TokioIo::new(Wire { stream, unflushed: unflushed.clone(), patience, stall: None });
         let service = service_fn(|request| {
             let (front, unflushed) = (self.clone(), unflushed.clone());
             async move {
@@ -90,17 +97,41 @@ impl Front {
 async fn refuse(mut stream: TcpStream) -> io::Result<u64> {
     stream.read_u8().await?;
     stream.write_all(FULL).await?;
-    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+    linger(&mut stream).await
+}
+
+async fn linger(stream: &mut TcpStream) -> io::Result<u64> {
+    stream.shutdown().await?;
+    tokio::io::copy(stream, &mut tokio::io::sink()).await
 }
 
 /// hyper flushes once it has written all that it holds. The runtime has one thread, so the receipts are
 /// signed before any request that the client sends in return is taken.
-struct Wire {
-    stream: TcpStream,
+struct Wire<'a> {
+    stream: &'a mut TcpStream,
     unflushed: Unflushed,
+    patience: Duration,
+    /// Runs while the client takes nothing.
+    stall: Option<Pin<Box<Sleep>>>,
 }
 
-impl AsyncRead for Wire {
+impl Wire<'_> {
+    /// A client that has stopped reading would keep its answer in memory, and its connection, for ever.
+    fn unless_stalled(
+        &mut self,
+        cx: &mut Context<'_>,
+        write: Poll<io::Result<usize>>,
+    ) -> Poll<io::Result<usize>> {
+        if write.is_ready() {
+            self.stall = None;
+            return write;
+        }
+        let stall = self.stall.get_or_insert_with(|| Box::pin(sleep(self.patience)));
+        stall.as_mut().poll(cx).map(|()| Err(io::ErrorKind::TimedOut.into()))
+    }
+}
+
+impl AsyncRead for Wire<'_> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -110,9 +141,10 @@ impl AsyncRead for Wire {
     }
 }
 
-impl AsyncWrite for Wire {
+impl AsyncWrite for Wire<'_> {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(cx, bytes)
+        let write = Pin::new(&mut self.stream).poll_write(cx, bytes);
+        self.unless_stalled(cx, write)
     }
 
     fn poll_write_vectored(
@@ -120,7 +152,8 @@ impl AsyncWrite for Wire {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write_vectored(cx, slices)
+        let write = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
+        self.unless_stalled(cx, write)
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -28,7 +28,6 @@ use crate::proxy::{
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
-const BODY_PATIENCE: Duration = Duration::from_secs(60);
 
 impl Front {
     pub(super) async fn endpoint(
@@ -45,7 +44,8 @@ impl Front {
         match (head.method, session_id) {
             (Method::POST, _) => {
                 let limit = policy.listen().max_body().min(visitor.upstream.server.max_message_size());
-                let frame = dialect::parse(read(&head.headers, body, limit).await?);
+                let body = read(&head.headers, body, limit, policy.listen().client_timeout()).await?;
+                let frame = dialect::parse(body);
                 // The config may have changed while the body came.
                 let policy = self.policy.lock().clone();
                 let visitor = policy.admit(visitor.identity, server)?;
@@ -59,6 +59,7 @@ impl Front {
                 Ok(response)
             }
             (Method::GET, Some(id)) => {
+                headers::check_version(&head.headers)?;
                 let (session, streams) = self.sessions.find(id, &visitor)?;
                 match headers::text(&head.headers, &LAST_EVENT_ID) {
                     None => Ok(Pending::new(session.home.attend(), unflushed, HangUp::Nothing).open(None)),
@@ -68,9 +69,13 @@ impl Front {
                 }
             }
             (Method::DELETE, Some(id)) => {
+                headers::check_version(&head.headers)?;
                 self.sessions.end(id, &visitor).map(|()| response::empty(StatusCode::OK))
             }
-            _ => Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "MCP messages are sent with POST")),
+            (_, session) => {
+                Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "MCP messages are sent with POST")
+                    .header(header::ALLOW, if session.is_some() { "GET, POST, DELETE" } else { "POST" }))
+            }
         }
     }
 
@@ -105,10 +110,9 @@ impl Front {
                 return Err(Refusal::new(StatusCode::BAD_REQUEST, cause).of(&id));
             }
         };
-        if let (Era::Modern, Frame::Single(Ok(Message::Request { method, params, .. }))) = (era, &frame)
-            && method == "tools/call"
-        {
-            headers::check_mirrored(headers, session.mirror.expected(params)).map_err(|it| it.of(&id))?;
+        if let (Era::Modern, Frame::Single(Ok(Message::Request { method, params, .. }))) = (era, &frame) {
+            headers::check_mirrored(headers, session.mirror.arguments(method, params))
+                .map_err(|it| it.of(&id))?;
         }
         let (outlet, drain) = outlet();
         let is_answered = session.take(frame, &outlet);
@@ -121,7 +125,12 @@ impl Front {
     }
 }
 
-async fn read(headers: &HeaderMap, body: Incoming, limit: usize) -> Result<Bytes, Refusal> {
+async fn read(
+    headers: &HeaderMap,
+    body: Incoming,
+    limit: usize,
+    patience: Duration,
+) -> Result<Bytes, Refusal> {
     // A web page can send any other type without asking first.
     let content_type = headers::text(headers, &header::CONTENT_TYPE).and_then(|it| it.split(';').next());
     if !content_type.is_some_and(|it| it.trim().eq_ignore_ascii_case("application/json")) {
@@ -130,11 +139,19 @@ async fn read(headers: &HeaderMap, body: Incoming, limit: usize) -> Result<Bytes
             "the Content-Type must be application/json",
         ));
     }
+    // A small body must not become a large one.
+    if headers
+        .get(header::CONTENT_ENCODING)
+        .is_some_and(|it| !it.as_bytes().eq_ignore_ascii_case(b"identity"))
+    {
+        let refusal = Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "the body must not be compressed");
+        return Err(refusal.header(header::ACCEPT_ENCODING, "identity"));
+    }
     let too_large = || Refusal::with(StatusCode::PAYLOAD_TOO_LARGE, dialect::too_large(limit));
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
-    match timeout(BODY_PATIENCE, Limited::new(body, limit).collect()).await {
+    match timeout(patience, Limited::new(body, limit).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
         _ => Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive whole")),

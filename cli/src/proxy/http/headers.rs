@@ -1,21 +1,16 @@
 //! Checks that a request's headers say what its body says, since gateways route by the one and we act on the other.
 
-use std::borrow::Cow;
-
-use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderMap, HeaderName, StatusCode, header};
-use serde_json::json;
 use surecall::{
     Code, Json, Object,
+    endpoint::wire::{decode_header, standard_headers, unsupported_version},
     health::{Frame, Message, RpcError},
 };
 
 use super::response::Refusal;
-use crate::proxy::dialect::{self, CANCELLED, CAPABILITIES, Era, LEGACY_VERSIONS, MODERN_VERSION};
+use crate::proxy::dialect::{self, CANCELLED, CLIENT_CAPABILITIES, Era, LEGACY_VERSIONS, MODERN_VERSION};
 
 const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
-const METHOD: HeaderName = HeaderName::from_static("mcp-method");
-const NAME: HeaderName = HeaderName::from_static("mcp-name");
 
 pub(super) fn text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
@@ -33,6 +28,14 @@ pub(super) fn can_resume(headers: &HeaderMap) -> bool {
 
 pub(super) fn is_cancellation(frame: &Frame) -> bool {
     matches!(frame, Frame::Single(Ok(Message::Notification { method, .. })) if method == CANCELLED)
+}
+
+/// Refuses a GET or DELETE in a revision that is not known.
+pub(super) fn check_version(headers: &HeaderMap) -> Result<(), Refusal> {
+    match text(headers, &VERSION).filter(|it| *it != MODERN_VERSION && !LEGACY_VERSIONS.contains(it)) {
+        Some(version) => Err(Refusal::with(StatusCode::BAD_REQUEST, unsupported_version(version))),
+        None => Ok(()),
+    }
 }
 
 /// The era of a POST, unless it is one that must be refused.
@@ -58,7 +61,7 @@ pub(super) fn check(headers: &HeaderMap, frame: &Frame) -> Result<Era, Refusal> 
             StatusCode::BAD_REQUEST,
             "in this revision a body is one request or notification",
         )),
-        _ => Err(bad(unsupported(version.unwrap_or_default()))),
+        _ => Err(bad(unsupported_version(version.unwrap_or_default()))),
     }
 }
 
@@ -66,30 +69,21 @@ fn check_modern(headers: &HeaderMap, method: &str, params: &Object) -> Result<()
     let bad = |error| Err(Refusal::with(StatusCode::BAD_REQUEST, error));
     let invalid = |rpc_code, cause: &str| dialect::refusal(rpc_code, Code::InvalidRequest, cause);
     let meta = params.object("_meta").unwrap_or_default();
-    let (Some(version), Some(_)) = (meta.text(dialect::VERSION), meta.get(CAPABILITIES)) else {
-        return bad(match text(headers, &VERSION) {
-            Some(version) if version != MODERN_VERSION && !LEGACY_VERSIONS.contains(&version) => {
-                unsupported(version)
-            }
-            _ => invalid(
-                RpcError::INVALID_PARAMS,
-                "`_meta` must hold the protocol version and the client's capabilities",
-            ),
-        });
+    let (Some(version), Some(_)) = (meta.text(dialect::VERSION), meta.get(CLIENT_CAPABILITIES)) else {
+        check_version(headers)?;
+        let cause = "`_meta` must hold the protocol version and the client's capabilities";
+        return bad(invalid(RpcError::INVALID_PARAMS, cause));
     };
-    let name = match method {
-        "tools/call" | "prompts/get" => params.text("name"),
-        "resources/read" => params.text("uri"),
-        "tasks/get" | "tasks/update" | "tasks/cancel" => params.text("taskId"),
-        _ => None,
-    };
-    for (header, expected) in [(VERSION, Some(&*version)), (METHOD, Some(method)), (NAME, name.as_deref())] {
-        if expected.is_some() && decoded(headers, &header).as_deref() != expected {
+    for (header, expected) in [(VERSION, version.clone())].into_iter().chain(standard_headers(method, params))
+    {
+        // Only a name may be in Base64. A gateway does not look for that in the others.
+        let is_readable = header == "mcp-name" || text(headers, &header) == Some(&*expected);
+        if !is_readable || decode_header(headers, &header) != Some(expected) {
             return Err(mismatch(&header));
         }
     }
     if version != MODERN_VERSION {
-        return bad(unsupported(&version));
+        return bad(unsupported_version(&version));
     }
     if method == dialect::INITIALIZE {
         let error = invalid(RpcError::METHOD_NOT_FOUND, "this revision has no `initialize`");
@@ -101,11 +95,10 @@ fn check_modern(headers: &HeaderMap, method: &str, params: &Object) -> Result<()
 /// Checks the headers in which a tool's arguments are repeated.
 pub(super) fn check_mirrored(
     headers: &HeaderMap,
-    expected: Vec<(String, Option<Json>)>,
+    expected: Vec<(HeaderName, Option<Json>)>,
 ) -> Result<(), Refusal> {
     for (name, argument) in expected {
-        let Ok(name) = HeaderName::try_from(name) else { continue };
-        let agrees = match (argument, decoded(headers, &name)) {
+        let agrees = match (argument, decode_header(headers, &name)) {
             (None, _) => !headers.contains_key(&name),
             (Some(_), None) => false,
             (Some(argument), Some(text)) if argument.is_string() => argument.as_text() == Some(text),
@@ -124,18 +117,4 @@ fn mismatch(header: &HeaderName) -> Refusal {
         StatusCode::BAD_REQUEST,
         dialect::refusal(RpcError::HEADER_MISMATCH, Code::InvalidRequest, &cause),
     )
-}
-
-/// The one value of a header, which may be in MCP's Base64 form.
-fn decoded<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<Cow<'a, str>> {
-    let value = text(headers, name).filter(|_| headers.get_all(name).iter().count() == 1)?;
-    match value.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) {
-        Some(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok().map(Cow::Owned),
-        None => Some(value.into()),
-    }
-}
-
-fn unsupported(requested: &str) -> RpcError {
-    let RpcError(error) = RpcError::new(RpcError::UNSUPPORTED_VERSION, "Unsupported protocol version");
-    RpcError(error.with("data", json!({"supported": [MODERN_VERSION], "requested": requested})))
 }

@@ -4,6 +4,7 @@ use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use http::{HeaderMap, StatusCode, header, uri::Authority};
+use serde_json::{Value, json};
 use surecall::{
     config::listen::{Listen, TokenHash, Tools},
     health::is_loopback,
@@ -21,6 +22,8 @@ pub(super) struct Policy {
     pub(super) loaded: Arc<Loaded>,
     owners: HashMap<TokenHash, Arc<str>>,
     issuer: Option<Arc<Issuer>>,
+    /// Where RFC 9728 puts the metadata of the JWTs' audience, if that is a URL.
+    metadata: Option<Url>,
 }
 
 /// A credential that was good when it was shown.
@@ -51,11 +54,46 @@ impl Policy {
             let known = last.and_then(|last| last.issuer.clone()).filter(|issuer| issuer.is(jwt));
             known.unwrap_or_else(|| Arc::new(Issuer::new(jwt.clone())))
         });
-        Self { owners: owners.collect(), issuer, loaded }
+        let metadata = listen.jwt.as_ref().and_then(|jwt| {
+            let mut url =
+                Url::parse(&jwt.audience).ok().filter(|it| matches!(it.scheme(), "https" | "http"))?;
+            url.set_path(&format!(
+                "/.well-known/oauth-protected-resource{}",
+                url.path().trim_end_matches('/')
+            ));
+            Some(url)
+        });
+        Self { owners: owners.collect(), issuer, metadata, loaded }
     }
 
     pub(super) fn listen(&self) -> &Listen {
         self.loaded.config.listen()
+    }
+
+    /// The protected resource metadata, if `path` is its place. At any other, a client would have to reject it.
+    pub(super) fn metadata_at(&self, path: &str) -> Option<Value> {
+        let jwt = self
+            .listen()
+            .jwt
+            .as_ref()
+            .filter(|_| self.metadata.as_ref().is_some_and(|it| it.path() == path))?;
+        Some(json!({
+            "resource": jwt.audience,
+            "authorization_servers": [jwt.issuer],
+            "bearer_methods_supported": ["header"],
+        }))
+    }
+
+    /// A refusal with the challenge of RFC 6750, which names no error if no token was shown.
+    fn challenge(&self, status: StatusCode, error: Option<&str>, cause: &str) -> Refusal {
+        let error = error.map(|error| format!(r#", error="{error}""#)).unwrap_or_default();
+        let metadata = self.metadata.as_ref().map(|url| format!(r#", resource_metadata="{url}""#));
+        let challenge = format!(r#"Bearer realm="surecall"{error}{}"#, metadata.unwrap_or_default());
+        Refusal::new(status, cause).header(header::WWW_AUTHENTICATE, &challenge)
+    }
+
+    fn invalid_token(&self) -> Refusal {
+        self.challenge(StatusCode::UNAUTHORIZED, Some("invalid_token"), "the token is not valid")
     }
 
     /// Keeps web pages out. One can reach loopback under a name of its own, by DNS rebinding.
@@ -85,18 +123,22 @@ impl Policy {
         if !self.listen().authenticates() {
             return Ok(Identity::Local);
         }
+        // A gateway before us may have gone by the other one.
+        if headers.get_all(header::AUTHORIZATION).iter().nth(1).is_some() {
+            let cause = "send only one `Authorization` header";
+            return Err(self.challenge(StatusCode::BAD_REQUEST, Some("invalid_request"), cause));
+        }
         let credential = headers::text(headers, &header::AUTHORIZATION).and_then(|it| it.split_once(' '));
         let Some((_, token)) = credential.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
-            return Err(Refusal::new(
-                StatusCode::UNAUTHORIZED,
-                "send the agent's token as `Authorization: Bearer`",
-            ));
+            let cause = "send the agent's token as `Authorization: Bearer`";
+            return Err(self.challenge(StatusCode::UNAUTHORIZED, None, cause));
         };
         // The time that a lookup takes can tell of the hash at most, and that does not give the token.
         let hash = hash(token.trim());
         match &self.issuer {
             Some(issuer) if !self.owners.contains_key(&hash) => {
-                Ok(Identity::Jwt(issuer.clone(), Box::pin(issuer.agent(token.trim())).await?))
+                let agent = Box::pin(issuer.agent(token.trim())).await?;
+                Ok(Identity::Jwt(issuer.clone(), agent.ok_or_else(|| self.invalid_token())?))
             }
             _ => Ok(Identity::Token(hash)),
         }
@@ -119,8 +161,7 @@ impl Policy {
                 None => listen.jwt.as_ref().map(|jwt| (Some(name), &jwt.tools)),
             },
         };
-        let (agent, access) =
-            known.ok_or_else(|| Refusal::new(StatusCode::UNAUTHORIZED, "the token is not valid"))?;
+        let (agent, access) = known.ok_or_else(|| self.invalid_token())?;
         let upstream = match name {
             "" => self.loaded.only(),
             _ => self.loaded.servers.get(&*decoded(name)),

@@ -3,7 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use arc_swap::ArcSwapOption;
-use http::StatusCode;
 use http_body_util::{BodyExt, Limited};
 use jsonwebtoken::{
     AlgorithmFamily, DecodingKey, Validation,
@@ -53,15 +52,15 @@ impl Issuer {
             == (&theirs.issuer, &theirs.audience, &theirs.jwks_url, &theirs.agent_claim)
     }
 
-    /// The agent that a valid `token` names.
-    pub(super) async fn agent(&self, token: &str) -> Result<Arc<str>, Refusal> {
+    /// The agent that `token` names, if it is valid.
+    pub(super) async fn agent(&self, token: &str) -> Result<Option<Arc<str>>, Refusal> {
         let claims = self.claims(token).await.unwrap_or_default();
         match claims[self.settings.agent_claim.as_deref().unwrap_or("sub")].as_str() {
-            Some(name) if !name.is_empty() => Ok(name.into()),
+            Some(name) if !name.is_empty() => Ok(Some(name.into())),
             _ if self.keys.load().is_none() && jsonwebtoken::decode_header(token).is_ok() => {
                 Err(Refusal::busy("the issuer's keys cannot be read"))
             }
-            _ => Err(Refusal::new(StatusCode::UNAUTHORIZED, "the token is not valid")),
+            _ => Ok(None),
         }
     }
 

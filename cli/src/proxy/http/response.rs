@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
-use http::{HeaderValue, StatusCode, header};
+use http::{HeaderName, HeaderValue, StatusCode, header};
 use http_body_util::{BodyExt, Either, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::Frame;
 use surecall::{Code, Json, health::RpcError};
@@ -18,6 +18,7 @@ pub(super) struct Refusal {
     pub(super) status: StatusCode,
     id: Json,
     error: RpcError,
+    header: Option<Box<(HeaderName, HeaderValue)>>,
 }
 
 impl Refusal {
@@ -36,7 +37,11 @@ impl Refusal {
     }
 
     pub(super) fn with(status: StatusCode, error: RpcError) -> Self {
-        Self { status, id: Json::NULL, error }
+        Self { status, id: Json::NULL, error, header: None }
+    }
+
+    pub(super) fn header(self, name: HeaderName, value: &str) -> Self {
+        Self { header: HeaderValue::from_str(value).ok().map(|value| (name, value).into()), ..self }
     }
 
     pub(super) fn of(self, id: &Json) -> Self {
@@ -45,16 +50,15 @@ impl Refusal {
 }
 
 impl From<Refusal> for Response {
-    fn from(Refusal { status, id, error }: Refusal) -> Self {
+    fn from(Refusal { status, id, error, header }: Refusal) -> Self {
         let mut response = json(status, Parcel::answer(id, Err(error)).line);
-        let (name, value) = match status {
-            StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, r#"Bearer realm="surecall""#),
-            StatusCode::METHOD_NOT_ALLOWED => (header::ALLOW, "POST"),
+        response.headers_mut().extend(header.map(|header| *header));
+        // With its body unread the connection ends, and a client that reused it would lose a call in doubt.
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        if status == StatusCode::SERVICE_UNAVAILABLE {
             // With this header, a client knows that nothing ran.
-            StatusCode::SERVICE_UNAVAILABLE => (header::RETRY_AFTER, "1"),
-            _ => return response,
-        };
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        }
         response
     }
 }

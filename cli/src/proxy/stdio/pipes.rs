@@ -3,6 +3,7 @@
 use std::{
     io::{self, Write},
     pin::Pin,
+    sync::Once,
     task::{Context, Poll},
 };
 
@@ -26,6 +27,34 @@ pub(super) fn output() -> Output {
     }
     Box::new(Blocking)
 }
+
+/// A pipe holds this much, so a longer line takes a turn of each process for each such piece.
+const PIPE_SIZE: usize = 64 << 10;
+
+/// Makes the pipe hold more, once a line this long has come through it.
+pub(super) fn widen_input(line: usize) {
+    static ONCE: Once = Once::new();
+    if line > PIPE_SIZE {
+        ONCE.call_once(|| widen(io::stdin()));
+    }
+}
+
+/// Makes the pipe hold more, once a line this long must go through it.
+pub(super) fn widen_output(line: usize) {
+    static ONCE: Once = Once::new();
+    if line > PIPE_SIZE {
+        ONCE.call_once(|| widen(io::stdout()));
+    }
+}
+
+/// The most that Linux allows by default. All the pipes of a user share a quota, so it is not done up front.
+#[cfg(target_os = "linux")]
+fn widen(pipe: impl std::os::fd::AsFd) {
+    _ = nix::fcntl::fcntl(pipe, nix::fcntl::FcntlArg::F_SETPIPE_SZ(1 << 20));
+}
+
+#[cfg(not(target_os = "linux"))]
+fn widen<T>(_: T) {}
 
 /// Makes the streams blocking again when it is dropped, for whoever shares them and outlives the proxy.
 pub(super) struct Restore;

@@ -11,57 +11,69 @@ use surecall_health_core::{Json, Object, text::one_line};
 const METHOD: HeaderName = HeaderName::from_static("mcp-method");
 const NAME: HeaderName = HeaderName::from_static("mcp-name");
 const ANNOTATION: &str = "x-mcp-header";
+/// Far more headers than any server takes.
+const MOST_PARAMETERS: usize = 1024;
 
 /// The arguments that each tool wants in headers, as learnt from the tool lists that pass by.
-#[derive(Default)]
-pub(super) struct Mirror(ArcSwap<HashMap<String, Vec<Parameter>>>);
+#[derive(Debug, Default)]
+pub struct Mirror(ArcSwap<HashMap<String, Vec<Parameter>>>);
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 struct Parameter {
     header: HeaderName,
     path: Vec<String>,
 }
 
-pub(super) fn add_method(method: &str, headers: &mut HeaderMap) {
-    headers.insert(METHOD, encode(method));
+/// `Mcp-Method`, and `Mcp-Name` if the request has one, each with the text that it must carry.
+pub fn standard_headers<'a>(
+    method: &'a str,
+    params: &'a Object,
+) -> impl Iterator<Item = (HeaderName, Cow<'a, str>)> {
+    let name = match method {
+        "tools/call" | "prompts/get" => params.text("name"),
+        "resources/read" => params.text("uri"),
+        "tasks/get" | "tasks/update" | "tasks/cancel" => params.text("taskId"),
+        _ => None,
+    };
+    [(METHOD, method.into())].into_iter().chain(name.map(|name| (NAME, name)))
 }
 
 impl Mirror {
-    pub(super) fn add_headers(&self, method: &str, params: &Object, headers: &mut HeaderMap) {
-        add_method(method, headers);
-        let name = match method {
-            "tools/call" | "prompts/get" => params.text("name"),
-            "resources/read" => params.text("uri"),
-            "tasks/get" | "tasks/update" | "tasks/cancel" => params.text("taskId"),
-            _ => None,
-        };
-        let Some(name) = name else { return };
-        headers.insert(NAME, encode(&name));
+    /// Each header that repeats an argument of this request, and the argument unless it is absent or `null`.
+    pub fn arguments(&self, method: &str, params: &Object) -> Vec<(HeaderName, Option<Json>)> {
         let tools = self.0.load();
-        let parameters = tools.get(&*name).filter(|_| method == "tools/call");
-        for Parameter { header, path } in parameters.into_iter().flatten() {
-            let arguments = params.get("arguments").cloned();
-            let value = arguments.and_then(|root| path.iter().try_fold(root, |value, key| value.get(key)));
-            if let Some(text) = value.as_ref().and_then(plain) {
+        let tool = (method == "tools/call" && !tools.is_empty()).then(|| params.text("name")).flatten();
+        let argument =
+            |path: &[String]| path.iter().try_fold(params.get("arguments")?.clone(), |it, key| it.get(key));
+        let parameters = tool.and_then(|tool| tools.get(&*tool)).into_iter().flatten();
+        parameters.map(|it| (it.header.clone(), argument(&it.path).filter(|it| !it.is_null()))).collect()
+    }
+
+    pub(crate) fn add_headers(&self, method: &str, params: &Object, headers: &mut HeaderMap) {
+        for (header, text) in standard_headers(method, params) {
+            headers.insert(header, encode(&text));
+        }
+        for (header, argument) in self.arguments(method, params) {
+            if let Some(text) = argument.as_ref().and_then(plain) {
                 headers.insert(header, encode(&text));
             }
         }
     }
 
-    /// Notes the annotations in one page of `tools/list`, and takes out the tools whose own are invalid.
-    pub(super) fn learn(&self, page: &mut Object) {
-        let Some(tools) = page.get("tools") else { return };
-        if self.0.load().is_empty() && !tools.raw().contains(ANNOTATION) {
-            return;
-        }
-        let Some(mut tools) = tools.as_array() else { return };
+    /// Notes the annotations in one page of `tools/list`. If some are invalid, returns the other tools.
+    pub fn learn(&self, page: &Object) -> Option<Json> {
+        let tools = page.get("tools").filter(|it| !self.0.load().is_empty() || it.raw().contains(ANNOTATION));
+        let mut tools = tools?.as_array()?;
         let (listed, mut learnt) = (tools.len(), Vec::new());
         tools.retain(|tool| {
             let tool = tool.as_object().unwrap_or_default();
             let name = tool.text("name").unwrap_or_default().into_owned();
             let found = parameters(tool.get("inputSchema"));
             if let Err(reason) = found {
-                tracing::warn!(tool = one_line(&name), "the tool is left out: an {ANNOTATION} {reason}");
+                tracing::warn!(
+                    tool = one_line(&name),
+                    "the tool is not valid on HTTP: an {ANNOTATION} {reason}"
+                );
             }
             found.map(|found| learnt.push((name, found))).is_ok()
         });
@@ -71,9 +83,7 @@ impl Mirror {
             known.retain(|_, parameters| !parameters.is_empty());
             known
         });
-        if tools.len() < listed {
-            page.set("tools", Json::from_iter(tools));
-        }
+        (tools.len() < listed).then(|| Json::from_iter(tools))
     }
 }
 
@@ -97,6 +107,9 @@ fn collect(schema: &Value, path: &[String], found: &mut Vec<Parameter>) -> Resul
                 }
                 if found.iter().any(|other| other.header == header) {
                     return Err("is used twice");
+                }
+                if found.len() == MOST_PARAMETERS {
+                    return Err("is one too many");
                 }
                 found.push(Parameter { header, path: path.to_vec() });
             }
@@ -137,11 +150,25 @@ fn plain(value: &Json) -> Option<Cow<'_, str>> {
 fn encode(text: &str) -> HeaderValue {
     let is_safe = text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
         && text.trim() == text
-        && !(text.starts_with("=?base64?") && text.ends_with("?="));
+        && base64_in(text).is_none();
     let value = if is_safe {
         HeaderValue::from_str(text)
     } else {
         HeaderValue::try_from(format!("=?base64?{}?=", BASE64_STANDARD.encode(text)))
     };
     value.expect("both forms are printable ASCII")
+}
+
+/// The text of a header that comes exactly once, and may be in MCP's Base64 form.
+pub fn decode_header<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<Cow<'a, str>> {
+    let mut values = headers.get_all(name).iter();
+    let value = values.next().filter(|_| values.next().is_none())?.to_str().ok()?;
+    match base64_in(value) {
+        Some(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok().map(Cow::Owned),
+        None => Some(value.into()),
+    }
+}
+
+fn base64_in(value: &str) -> Option<&str> {
+    value.strip_prefix("=?base64?")?.strip_suffix("?=")
 }
