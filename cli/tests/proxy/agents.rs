@@ -109,6 +109,8 @@ async fn access_limits_lists_and_calls_and_follows_the_config() {
     let listed = answer(proxy.modern("tools/list", json!({})).bearer_auth("ann")).await;
     assert_eq!(listed["result"]["tools"].as_array().unwrap().len(), 1);
     assert_eq!(verdict(create()).await["code"], "tool_disabled");
+    let metrics = send(proxy.request(Method::GET, "/metrics")).await.text().await.unwrap();
+    assert!(metrics.contains(r#"code="tool_disabled"} 1"#), "{metrics}");
     assert_eq!((status(proxy.echo().bearer_auth("bob")).await, site.desk.calls("create_ticket")), (403, 0));
 
     site.configure(&agent("ann", "tools.desk = 'all'"));
@@ -157,4 +159,31 @@ async fn a_jwt_needs_the_issuers_signature_the_audience_and_time_left() {
         assert_eq!(status(proxy.echo().bearer_auth(token)).await, expected, "{claims}");
     }
     assert_eq!(site.desk.calls("echo"), 1);
+}
+
+#[tokio::test]
+async fn a_refusal_says_what_is_wrong_and_where_to_get_a_token() {
+    let issuer = mockito::Server::new_async().await;
+    let jwt =
+        format!("[listen.jwt]\nissuer = '{}'\naudience = 'https://mcp.example/desk/mcp'\n", issuer.url());
+    let site = Site::new(&(jwt + &agent("ann", ""))).await;
+    let (proxy, path) = (Proxy::start(&site).await, "/.well-known/oauth-protected-resource");
+    let rows = [
+        (proxy.echo(), 401, ""),
+        (proxy.echo().basic_auth("ann", Some("ann")), 401, ""),
+        (proxy.echo().bearer_auth("bob"), 401, r#", error="invalid_token""#),
+        (proxy.echo().bearer_auth("ann").bearer_auth("bob"), 400, r#", error="invalid_request""#),
+    ];
+    for (request, expected, error) in rows {
+        let refusal = send(request).await;
+        let challenge = format!(
+            r#"Bearer realm="surecall"{error}, resource_metadata="https://mcp.example{path}/desk/mcp""#
+        );
+        assert_eq!(refusal.headers()["www-authenticate"], challenge);
+        assert_eq!(refusal.status(), expected);
+    }
+    let metadata = answer(proxy.request(Method::GET, &format!("{path}/desk/mcp"))).await;
+    assert_eq!(metadata["resource"], "https://mcp.example/desk/mcp");
+    assert_eq!(status(proxy.request(Method::GET, &format!("{path}/wiki/mcp"))).await, 404);
+    assert_eq!(site.desk.log().len(), 0);
 }

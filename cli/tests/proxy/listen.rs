@@ -57,7 +57,15 @@ async fn each_server_has_its_own_path() {
 async fn bad_requests_are_refused_before_the_server_hears_of_them() {
     let site = Site::new("[listen]\nmax_body = '4 KiB'\norigins = ['https://app.example']").await;
     let proxy = Proxy::start(&site).await;
-    let posing = proxy.legacy("tools/call", modern(create_ticket())).header("mcp-protocol-version", MODERN);
+    let posing =
+        || proxy.legacy("tools/call", modern(create_ticket())).header("mcp-protocol-version", MODERN);
+    let hidden = "=?base64?dG9vbHMvY2FsbA==?=";
+    let unknown = |method| {
+        proxy
+            .request(method, "/mcp")
+            .header("mcp-session-id", "a")
+            .header("mcp-protocol-version", "1999-01-01")
+    };
     let rows = [
         ("a foreign host", proxy.echo().header("host", "rebound.example"), 403),
         ("a foreign origin", proxy.echo().header("origin", "https://other.example"), 403),
@@ -69,12 +77,15 @@ async fn bad_requests_are_refused_before_the_server_hears_of_them() {
         ),
         ("no session", proxy.legacy("tools/call", create_ticket()), 400),
         ("a large body", proxy.modern("tools/call", json!({"name": "echo", "a": "x".repeat(5000)})), 413),
-        ("another name", posing.header("mcp-method", "tools/call").header("mcp-name", "echo"), 400),
+        ("another name", posing().header("mcp-method", "tools/call").header("mcp-name", "echo"), 400),
         (
             "another version",
             proxy.legacy("ping", json!({})).header("mcp-protocol-version", "1999-01-01"),
             400,
         ),
+        ("a hidden method", posing().header("mcp-method", hidden).header("mcp-name", "create_ticket"), 400),
+        ("a stream in another version", unknown(Method::GET), 400),
+        ("an end in another version", unknown(Method::DELETE), 400),
         ("a stream with no session", proxy.request(Method::GET, "/mcp"), 405),
     ];
     for (row, request, expected) in rows {
@@ -208,9 +219,7 @@ async fn a_thousand_open_calls_fit_in_100_mb() {
         }
     }
     // The code of a debug build is several times that of a release, so the heap is held to a lower limit.
-    let process = std::fs::read_to_string(format!("/proc/{}/status", proxy.child.id().unwrap())).unwrap();
-    let heap = process.lines().find_map(|line| line.strip_prefix("RssAnon:")?.trim().strip_suffix(" kB"));
-    let megabytes = heap.unwrap().parse::<u64>().unwrap() * 1024 / 1_000_000;
+    let megabytes = crate::usage::Usage::of(proxy.child.id().unwrap()).kilobytes * 1024 / 1_000_000;
     println!("resident memory, without code: {megabytes} MB");
     assert!(megabytes < 85);
 

@@ -141,6 +141,53 @@ async fn progress_comes_back_under_the_clients_token() {
 }
 
 #[tokio::test]
+async fn progress_ends_with_the_request_though_the_write_goes_on() {
+    let site = Site::new("tools.create_ticket.timeout = '200ms'").await;
+    let late = Script::answer().after_release().after_progress(1, std::time::Duration::ZERO);
+    site.desk.once("create_ticket", late.after_notifying("vendor/last", json!({})));
+    let (client, mut params) = (site.connect().await, create_ticket());
+    params["_meta"] = json!({"progressToken": "p"});
+    let open = client.begin("tools/call", params).await;
+    site.desk.until(|desk| desk.calls("create_ticket") == 1).await;
+    assert_eq!(client.finish(open).await.verdict()["code"], "timeout");
+    site.desk.release();
+    client.expect("vendor/last").await;
+    assert_eq!(client.unread().len(), 0);
+}
+
+#[tokio::test]
+async fn a_revision_that_is_not_known_is_refused_though_the_server_would_not_see_it() {
+    let site = Site::new("").await;
+    let (client, mut params) = (Client::spawn(&mut site.proxy()), modern(create_ticket()));
+    params["_meta"]["io.modelcontextprotocol/protocolVersion"] = "2999-01-01".into();
+    let error = client.request("tools/call", params).await.json["error"].take();
+    assert_eq!((&error["code"], &error["data"]["supported"]), (&json!(-32022), &json!([MODERN])));
+    assert_eq!(site.desk.calls("create_ticket"), 0);
+}
+
+#[tokio::test]
+async fn an_empty_cursor_is_followed_and_may_be_the_end() {
+    let page = |tool: &str, next: Value| {
+        let tool = json!({"name": tool, "annotations": {"readOnlyHint": true}});
+        Script::result(json!({"tools": [tool], "nextCursor": next}))
+    };
+    for (row, first, second) in [
+        ("a cursor", page("other", json!("")), page("echo", Value::Null)),
+        ("starts over", page("echo", json!("")), page("echo", json!(""))),
+        ("refused", page("echo", json!("")), Script::rpc_error(-32602, "bad cursor")),
+    ] {
+        let site = Site::new("").await;
+        [first, second].into_iter().for_each(|script| site.desk.once("tools/list", script));
+        let answer = site.connect().await.call("echo", json!({})).await;
+        assert_eq!(
+            (&answer.verdict()["effect"], site.desk.calls("tools/list")),
+            (&json!("none"), 2),
+            "{row}"
+        );
+    }
+}
+
+#[tokio::test]
 async fn a_cancellation_reaches_the_server_under_its_id_and_the_write_is_remembered() {
     let site = Site::new("").await;
     site.desk.once("create_ticket", Script::answer().after_commit().after_release());

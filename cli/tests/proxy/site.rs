@@ -40,6 +40,13 @@ impl Site {
         command
     }
 
+    /// What another command prints about this site.
+    pub(crate) async fn run(&self, words: impl IntoIterator<Item = &str>) -> String {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_surecall"));
+        String::from_utf8(command.args(words).current_dir(&self.folder).output().await.unwrap().stdout)
+            .unwrap()
+    }
+
     pub(crate) async fn connect(&self) -> Client {
         Client::connect(&mut self.proxy()).await
     }

@@ -25,6 +25,7 @@ async fn an_older_task_gets_its_verdict_with_its_result() {
         params["task"] = json!({});
         assert_eq!(*client.request("tools/call", params).await.result(), created);
         let answer = client.request("tasks/result", json!({"taskId": "t"})).await;
+        assert_eq!(answer.result()["_meta"]["io.modelcontextprotocol/related-task"]["taskId"], "t");
         assert_eq!(
             (&answer.verdict()["status"], answer.is_error()),
             (&json!(status), !commits),

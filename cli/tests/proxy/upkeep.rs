@@ -130,3 +130,37 @@ async fn an_answer_to_a_client_that_has_left_does_not_count_as_heard() {
     site.connect().await.call("create_ticket", ticket()).await;
     assert_eq!(site.desk.effects("create_ticket"), 1);
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_killed_proxy_leaves_no_process_behind() {
+    use tokio::io::AsyncReadExt;
+
+    // The launcher's own child ignores both its input and SIGTERM, and holds the socket while it lives.
+    let port = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let script = "(trap '' TERM; exec 3<>/dev/tcp/127.0.0.1/$0; sleep 90) & wait";
+    let command = json!(["bash", "-c", script, port.local_addr().unwrap().port().to_string()]);
+    let site = Site::new("").await;
+    site.write(&format!("servers.desk.command = {command}"));
+    let client = Client::spawn(&mut site.proxy());
+    client.begin("initialize", json!({})).await;
+    let (mut held, _) = port.accept().await.unwrap();
+    // An answer shows that the proxy is past starting the child.
+    client.send("{").await;
+    client.take(|_| true).await;
+    client.kill().await;
+    assert!(tokio::time::timeout(Duration::from_secs(60), held.read_u8()).await.unwrap().is_err());
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_child_inherits_no_variable_that_a_verifier_sends() {
+    let site = Site::new("").await;
+    site.write(
+        "[servers.desk.tools.show]\ncommand = ['env']\n[servers.desk.tools.send]\ncommand = ['true']\n\
+         verify = { http = 'https://desk.example/sent', headers = { X-Key = '${LOOKUP_KEY}' } }",
+    );
+    let client = Client::connect(site.proxy().env("LOOKUP_KEY", "a").env("HARMLESS", "b")).await;
+    let variables = client.call("show", json!({})).await.text();
+    assert_eq!((variables.contains("HARMLESS="), variables.contains("LOOKUP_KEY=")), (true, false));
+}

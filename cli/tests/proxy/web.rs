@@ -1,36 +1,40 @@
 //! A proxy on HTTP, and a bare client for it.
 
-use std::process::Stdio;
+use std::{net::SocketAddr, process::Stdio};
 
 use reqwest::{Method, RequestBuilder, Response};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
-    process::Child,
+    process::{Child, Command},
 };
 
 use crate::site::{MODERN, Site, modern};
 
 pub(crate) struct Proxy {
     pub(crate) child: Child,
-    origin: String,
+    pub(crate) address: SocketAddr,
     http: reqwest::Client,
 }
 
 impl Proxy {
     pub(crate) async fn start(site: &Site) -> Self {
-        let mut child =
-            site.proxy().args(["--listen", "127.0.0.1:0"]).stderr(Stdio::piped()).spawn().unwrap();
+        Self::run(&mut site.proxy()).await
+    }
+
+    pub(crate) async fn run(command: &mut Command) -> Self {
+        let mut child = command.args(["--listen", "127.0.0.1:0"]).stderr(Stdio::piped()).spawn().unwrap();
         let mut log = BufReader::new(child.stderr.take().unwrap()).lines();
         let line = log.next_line().await.unwrap().unwrap();
-        let origin = format!("http://{}", line.split('/').nth(2).unwrap_or_else(|| panic!("{line}")));
+        let address =
+            line.split('/').nth(2).and_then(|it| it.parse().ok()).unwrap_or_else(|| panic!("{line}"));
         tokio::spawn(async move { while let Ok(Some(_)) = log.next_line().await {} });
-        Self { child, origin, http: reqwest::Client::builder().no_proxy().build().unwrap() }
+        Self { child, address, http: reqwest::Client::builder().no_proxy().build().unwrap() }
     }
 
     pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
         self.http
-            .request(method, format!("{}{path}", self.origin))
+            .request(method, format!("http://{}{path}", self.address))
             .timeout(std::time::Duration::from_secs(60))
     }
 
