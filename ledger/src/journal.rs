@@ -4,7 +4,7 @@ mod table;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::{sync::atomic::Ordering::Relaxed, time::Instant};
 
 use surecall_health_core::{
     Baseline, Code, Timestamp, Verdict,
@@ -26,9 +26,9 @@ impl Ledger {
     /// transaction, which is on disk when this returns. After [`Admission::Run`] the caller must
     /// [`settle`](Self::settle) the operation. After an error it must send nothing.
     pub async fn begin(&self, mut intent: Intent, claim: Option<approvals::Claim>) -> Result<Admission> {
-        let queued = self.store().instant();
+        let queued = self.store().clock().now();
         let admit = move |tx: &mut Tx<'_>| {
-            intent.waited += tx.since(queued);
+            intent.waited += tx.began().since(queued);
             let now = tx.now();
             let last = last_like(tx, &intent)?;
             let last_id = last.as_ref().map(|last| last.id().to_owned());
@@ -85,10 +85,7 @@ impl Ledger {
     ///
     /// If the store is out of order, this fails and the verdict is recorded once it is back.
     pub async fn settle(&self, id: &str, verdict: Verdict, still_open: bool) -> Result<Operation> {
-        self.conclude(id, move |operation, tx| {
-            end_run(operation, verdict.clone(), still_open, tx.me(), tx.now())
-        })
-        .await
+        self.conclude(id, None, end_run(verdict, still_open)).await
     }
 
     /// Whether so many writes overlap that a verdict would wait for their sync.
@@ -99,17 +96,15 @@ impl Ledger {
     /// [`settle`](Self::settle), for a caller who passes the verdict on without waiting for its commit.
     /// A crash before that leaves the operation uncertain, like the others that were in flight.
     pub fn settle_behind(&self, id: &str, verdict: Verdict) {
-        let queued = self.store().instant();
-        drop(self.conclude(id, move |operation, tx| {
-            // It ended when its caller was told. Any later, and a deliberate repeat would seem to overlap it.
-            let told_at = tx.now().checked_sub(tx.since(queued)).unwrap_or(tx.now());
-            end_run(operation, verdict.clone(), false, tx.me(), told_at);
-        }));
+        drop(self.conclude(id, Some(self.store().clock().now()), end_run(verdict, false)));
     }
 
     /// Records how the attempt that was left open has ended. It outlasts an outage, like `settle`.
     pub async fn settle_late(&self, id: &str, verdict: Verdict) -> Result<Operation> {
-        self.conclude(id, move |operation, tx| operation.settle_late(verdict.clone(), tx.now())).await
+        self.conclude(id, None, move |operation: &mut Operation, _: &Owner, now| {
+            operation.settle_late(verdict.clone(), now)
+        })
+        .await
     }
 
     /// Notes that a caller was told of an operation's success, so that the next one like it is new.
@@ -138,33 +133,48 @@ impl Ledger {
     }
 
     /// Queues a `rule` that gives an operation its verdict, now or after an outage.
-    fn conclude<R>(&self, id: &str, rule: R) -> impl Future<Output = Result<Operation>> + use<R>
-    where
-        R: Fn(&mut Operation, &Tx<'_>) + Clone + Send + 'static,
-    {
-        let id = id.to_owned();
-        let apply = move |tx: &mut Tx<'_>| {
+    ///
+    /// If the caller goes on before the commit, the verdict dates from when it was `told`. Any later, and
+    /// a deliberate repeat would seem to overlap the operation.
+    fn conclude<R: Rule>(
+        &self,
+        id: &str,
+        told: Option<Instant>,
+        rule: R,
+    ) -> impl Future<Output = Result<Operation>> + use<R> {
+        let (id, clock) = (id.to_owned(), self.store().clock());
+        let apply = move |tx: &mut Tx<'_>, told: Option<Instant>| {
             let mut operation = table::get(tx, &id)?;
-            rule(&mut operation, tx);
+            rule(&mut operation, tx.me(), told.map_or(tx.now(), |told| tx.began().time_of(told)));
             save_verdict(tx, &operation)?;
             Ok(operation)
         };
         let again = apply.clone();
-        let (job, operation) =
-            job::request(Access::Write, apply, |_| Some(job::debt(move |tx| again(tx).map(drop))));
+        let repair = move |_| {
+            let told = told.or_else(|| Some(clock.now()));
+            Some(job::debt(move |tx| again(tx, told).map(drop)))
+        };
+        let (job, operation) = job::request(Access::Write, move |tx| apply(tx, told), repair);
         self.submit(job);
         operation
     }
 }
 
-fn end_run(operation: &mut Operation, verdict: Verdict, still_open: bool, me: &Owner, now: Timestamp) {
-    if operation.runner.as_ref() == Some(me) {
-        operation.settle(verdict, still_open, now);
-    } else {
-        // This process was taken for dead. Its word is a late one, and ends nobody else's work.
-        let listener = operation.listener.take();
-        operation.settle_late(verdict, now);
-        operation.listener = listener;
+/// What this process does to an operation, at a given time.
+trait Rule: Fn(&mut Operation, &Owner, Timestamp) + Clone + Send + 'static {}
+
+impl<R: Fn(&mut Operation, &Owner, Timestamp) + Clone + Send + 'static> Rule for R {}
+
+fn end_run(verdict: Verdict, still_open: bool) -> impl Rule {
+    move |operation: &mut Operation, me: &Owner, now| {
+        if operation.runner.as_ref() == Some(me) {
+            operation.settle(verdict.clone(), still_open, now);
+        } else {
+            // This process was taken for dead. Its word is a late one, and ends nobody else's work.
+            let listener = operation.listener.take();
+            operation.settle_late(verdict.clone(), now);
+            operation.listener = listener;
+        }
     }
 }
 

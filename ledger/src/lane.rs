@@ -15,10 +15,10 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use surecall_health_core::Timestamp;
 use tokio::runtime::Handle;
 
 use crate::{
+    clock::Moment,
     error::{LedgerError, Result},
     job::Job,
     sql::{Access, Connection, Dialect, Tx},
@@ -109,8 +109,8 @@ impl Worker {
     fn commit(&mut self, group: &mut [Box<dyn Job>]) -> Result<Vec<Result<()>>> {
         let Some(access) = group.iter().map(|job| job.access()).max() else { return Ok(Vec::new()) };
         // A failure drops the connection, which rolls back. The next group starts with a new one.
-        let (mut connection, now) = self.begin(access)?;
-        let mut tx = Tx::begun(&mut *connection, &self.store.me, now, self.store.instant());
+        let (mut connection, began) = self.begin(access)?;
+        let mut tx = Tx::begun(&mut *connection, &self.store.me, began);
         if access != Access::Read {
             self.store.confirm(&mut tx)?;
         }
@@ -120,7 +120,7 @@ impl Worker {
         Ok(outcomes)
     }
 
-    fn begin(&mut self, access: Access) -> Result<(Box<dyn Connection>, Timestamp)> {
+    fn begin(&mut self, access: Access) -> Result<(Box<dyn Connection>, Moment)> {
         if let Some(mut connection) = self.connection.take() {
             match connection.begin(access) {
                 // The server may have come and gone while this connection was idle.
@@ -129,8 +129,8 @@ impl Worker {
             }
         }
         let mut connection = self.store.connect()?;
-        let now = connection.begin(access)?;
-        Ok((connection, now))
+        let began = connection.begin(access)?;
+        Ok((connection, began))
     }
 }
 

@@ -14,6 +14,7 @@
 //! ```
 
 pub mod approvals;
+mod clock;
 #[cfg(feature = "postgres")]
 mod copy;
 mod credentials;

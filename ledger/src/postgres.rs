@@ -15,7 +15,7 @@ mod values;
 use std::{
     fmt,
     sync::{Arc, OnceLock},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use surecall_health_core::{Timestamp, operation::Owner};
@@ -23,6 +23,7 @@ use surecall_health_core::{Timestamp, operation::Owner};
 pub use self::key::StateKey;
 use self::{lease::Lease, session::Session, settings::Settings};
 use crate::{
+    clock::Moment,
     error::{LedgerError, Result},
     sql::{Access, Connection, Dialect, Param, Savepoint, Visit},
 };
@@ -35,6 +36,9 @@ const LEISURELY: Duration = Duration::from_secs(300);
 
 /// The database's clock, in microseconds. Unlike `now()`, it runs on during a transaction.
 const CLOCK: &str = "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS BIGINT)";
+
+/// The same, when the request that is running reached the server.
+const ARRIVAL: &str = "CAST(EXTRACT(EPOCH FROM statement_timestamp()) * 1000000 AS BIGINT)";
 
 /// What the connections of one process share.
 pub(crate) struct Database {
@@ -92,7 +96,7 @@ impl Connection for Postgres {
         Dialect::Postgres
     }
 
-    fn begin(&mut self, access: Access) -> Result<Timestamp> {
+    fn begin(&mut self, access: Access) -> Result<Moment> {
         let begin;
         (begin, self.patience) = match access {
             Access::Read => ("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY".into(), LEISURELY),
@@ -102,9 +106,16 @@ impl Connection for Postgres {
                 PROMPT,
             ),
         };
-        let now = self.session.script(&format!("{begin}; SELECT {CLOCK}"), PROMPT)?;
-        now.and_then(|now| Timestamp::from_microsecond(now.parse().ok()?).ok())
-            .ok_or_else(|| LedgerError::bad_record("the database gave no time"))
+        let sent = Instant::now();
+        let times = self.session.script(&format!("{begin}; SELECT {ARRIVAL} || ' ' || {CLOCK}"), PROMPT)?;
+        // Only the wait on the server is added, so that a slow reply cannot make the instant late.
+        let moment = times.and_then(|times| {
+            let (arrival, now) = times.split_once(' ')?;
+            let (arrival, now): (i64, i64) = (arrival.parse().ok()?, now.parse().ok()?);
+            let waited = Duration::from_micros(now.checked_sub(arrival)?.try_into().unwrap_or(0));
+            Some(Moment { time: Timestamp::from_microsecond(now).ok()?, instant: sent.checked_add(waited)? })
+        });
+        moment.ok_or_else(|| LedgerError::bad_record("the database gave no time"))
     }
 
     fn commit(&mut self) -> Result<()> {

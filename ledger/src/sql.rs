@@ -6,12 +6,10 @@
 
 mod value;
 
-use std::time::{Duration, Instant};
-
 use surecall_health_core::{Timestamp, operation::Owner};
 
 pub(crate) use self::value::{Columns, Param, Row, Value};
-use crate::error::Result;
+use crate::{clock::Moment, error::Result};
 
 /// What a transaction may do. A group of jobs runs with the most that any of them asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,7 +56,7 @@ pub(crate) trait Connection: Send {
     fn dialect(&self) -> Dialect;
 
     /// Starts a transaction, and reads the store's clock once it has its turn.
-    fn begin(&mut self, access: Access) -> Result<Timestamp>;
+    fn begin(&mut self, access: Access) -> Result<Moment>;
 
     fn commit(&mut self) -> Result<()>;
 
@@ -95,25 +93,18 @@ pub(crate) trait Connection: Send {
 pub(crate) struct Tx<'a> {
     connection: &'a mut dyn Connection,
     me: &'a Owner,
-    now: Timestamp,
-    /// The same moment, by this process's steady clock.
-    began: Instant,
+    began: Moment,
 }
 
 impl<'a> Tx<'a> {
     pub(crate) fn begin(connection: &'a mut dyn Connection, me: &'a Owner, access: Access) -> Result<Self> {
-        let now = connection.begin(access)?;
-        Ok(Self::begun(connection, me, now, Instant::now()))
+        let began = connection.begin(access)?;
+        Ok(Self::begun(connection, me, began))
     }
 
-    /// The transaction that [`Connection::begin`] started at `now`.
-    pub(crate) fn begun(
-        connection: &'a mut dyn Connection,
-        me: &'a Owner,
-        now: Timestamp,
-        began: Instant,
-    ) -> Self {
-        Self { connection, me, now, began }
+    /// The transaction that [`Connection::begin`] has started.
+    pub(crate) fn begun(connection: &'a mut dyn Connection, me: &'a Owner, began: Moment) -> Self {
+        Self { connection, me, began }
     }
 
     pub(crate) fn commit(self) -> Result<()> {
@@ -136,12 +127,11 @@ impl<'a> Tx<'a> {
 
     /// When the transaction began, by the store's clock, in whole microseconds.
     pub(crate) fn now(&self) -> Timestamp {
-        self.now
+        self.began.time
     }
 
-    /// How long before [`now`](Self::now) something happened in this process.
-    pub(crate) fn since(&self, earlier: Instant) -> Duration {
-        self.began.saturating_duration_since(earlier)
+    pub(crate) fn began(&self) -> Moment {
+        self.began
     }
 
     pub(crate) fn dialect(&self) -> Dialect {

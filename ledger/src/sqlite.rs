@@ -6,7 +6,7 @@ mod tests;
 
 use std::{
     fs::File,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     thread,
     time::{Duration, Instant},
 };
@@ -16,6 +16,7 @@ use surecall_health_core::{Timestamp, operation::Owner};
 
 pub(crate) use self::folder::{Folder, private_file};
 use crate::{
+    clock::{Clock, Moment},
     error::{LedgerError, Result},
     sql::{Access, Columns, Connection, Dialect, Param, Row, Savepoint, Value, Visit},
     store::LOCK_PATIENCE,
@@ -100,15 +101,22 @@ impl Sqlite {
         Ok(statement.raw_execute()? as u64)
     }
 
-    fn now(&self) -> Timestamp {
-        let now = match self.home {
+    fn now(&self) -> Moment {
+        let (instant, time) = match self.home {
             // Tests on tokio's paused clock can then move a memory ledger's time forward.
-            Home::Memory(time, instant) => {
-                Timestamp::now().max(time.checked_add(instant.elapsed()).unwrap_or(Timestamp::MAX))
-            }
-            Home::Folder(_) => Timestamp::now(),
+            Home::Memory(time, instant) => (
+                Clock::Tokio.now(),
+                Timestamp::now().max(time.checked_add(instant.elapsed()).unwrap_or(Timestamp::MAX)),
+            ),
+            Home::Folder(_) => (Clock::System.now(), Timestamp::now()),
         };
-        Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now)
+        Moment { instant, time: Timestamp::from_microsecond(time.as_microsecond()).unwrap_or(time) }
+    }
+
+    /// Moves the whole log into the database, which is then synced.
+    fn empty_log(&self) -> Result<()> {
+        let is_blocked = self.db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+        if is_blocked { Err(LedgerError::Locked) } else { Ok(()) }
     }
 }
 
@@ -130,7 +138,7 @@ impl Connection for Sqlite {
         Dialect::Sqlite
     }
 
-    fn begin(&mut self, access: Access) -> Result<Timestamp> {
+    fn begin(&mut self, access: Access) -> Result<Moment> {
         self.run(if access == Access::Read { "BEGIN" } else { "BEGIN IMMEDIATE" }, &[])?;
         Ok(self.now())
     }
@@ -141,8 +149,14 @@ impl Connection for Sqlite {
 
     fn sync(&mut self) -> Result<()> {
         let Home::Folder(folder) = &self.home else { return Ok(()) };
+        // The system does not write again what a failed sync lost, and a log is read only up to its first gap.
+        if folder.log_in_doubt.swap(true, Relaxed) {
+            self.empty_log()?;
+        }
         let log = self.log.take().map_or_else(|| folder.log(), Ok)?;
-        Ok(self.log.insert(log).sync_data()?)
+        self.log.insert(log).sync_data()?;
+        folder.log_in_doubt.store(false, Relaxed);
+        Ok(())
     }
 
     fn savepoint(&mut self, step: Savepoint) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::{
     path::Path,
     sync::{Arc, OnceLock, atomic::AtomicBool},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use surecall_health_core::{DigestKey, operation::Owner};
@@ -12,6 +12,7 @@ use surecall_oauth_refresh::MemoryStore;
 #[cfg(feature = "postgres")]
 use crate::postgres::{Database, Postgres, StateKey};
 use crate::{
+    clock::Clock,
     error::{LedgerError, Result},
     new_id, schema,
     sql::{Connection, Tx},
@@ -97,14 +98,12 @@ impl Store {
         schema::confirm(tx, self.key.get())
     }
 
-    /// Now, by a steady clock that keeps pace with the store's. In memory that is tokio's, which a test
-    /// may have paused.
-    pub(crate) fn instant(&self) -> Instant {
+    pub(crate) fn clock(&self) -> Clock {
         match self.place {
-            Place::Memory(_) => tokio::time::Instant::now().into_std(),
+            Place::Memory(_) => Clock::Tokio,
             #[cfg(feature = "simulation")]
-            Place::Simulated(_) => tokio::time::Instant::now().into_std(),
-            _ => Instant::now(),
+            Place::Simulated(_) => Clock::Tokio,
+            _ => Clock::System,
         }
     }
 

@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, Weak};
 
-use surecall_health_core::{Timestamp, operation::Owner};
+use surecall_health_core::operation::Owner;
 
 use super::Process;
 use crate::{
+    clock::{Clock, Moment},
     error::{LedgerError, Result},
     sql::{Access, Connection, Dialect, Param, Savepoint, Visit},
     sqlite::Sqlite,
@@ -47,14 +48,14 @@ impl Connection for Link {
         Dialect::Sqlite
     }
 
-    fn begin(&mut self, access: Access) -> Result<Timestamp> {
+    fn begin(&mut self, access: Access) -> Result<Moment> {
         self.process.must_live()?;
         let world = self.process.world.clone();
         let mut slot = world.database.lock();
         world.returned.wait_while(&mut slot, |database| database.is_none());
         self.transaction = slot.take().map(|database| (database, access));
         self.execute("BEGIN", &[])?;
-        Ok(world.now())
+        Ok(Moment { time: world.now(), instant: Clock::Tokio.now() })
     }
 
     fn commit(&mut self) -> Result<()> {

@@ -7,7 +7,7 @@ use std::{
     fs::{self, DirBuilder, File, OpenOptions, TryLockError},
     io,
     path::{Path, PathBuf},
-    sync::OnceLock,
+    sync::{OnceLock, atomic::AtomicBool},
 };
 
 use surecall_health_core::operation::Owner;
@@ -21,6 +21,8 @@ const OWNERS: &str = "owners";
 pub(crate) struct Folder {
     path: PathBuf,
     presence: OnceLock<Presence>,
+    /// Set unless the last sync of the log is known to have worked.
+    pub(super) log_in_doubt: AtomicBool,
 }
 
 /// The locked file that shows this process to be alive.
@@ -40,7 +42,7 @@ impl Folder {
     pub(crate) fn new(path: &Path) -> Self {
         // The folder must stay the same if the process changes its directory.
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        Self { path, presence: OnceLock::new() }
+        Self { path, presence: OnceLock::new(), log_in_doubt: false.into() }
     }
 
     /// The path of the database, which is created empty if need be. SQLite gives its side files the

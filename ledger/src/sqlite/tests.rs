@@ -65,6 +65,20 @@ async fn a_locked_state_refuses_writes_and_takes_their_verdicts_later() {
 }
 
 #[tokio::test]
+async fn a_verdict_that_an_outage_held_up_does_not_swallow_a_deliberate_repeat() {
+    let folder = TempDir::new().unwrap();
+    let ledger = Ledger::open(&folder).unwrap();
+    let id = start(&ledger, intent("a")).await;
+    let other = rusqlite::Connection::open(folder.path().join("ledger.db")).unwrap();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    assert!(matches!(ledger.settle(&id, success(), false).await, Err(LedgerError::Locked)));
+
+    ledger.heard(&id);
+    let (repeat, ()) = tokio::join!(biased; start(&ledger, intent("a")), async { drop(other) });
+    assert_ne!(repeat, id);
+}
+
+#[tokio::test]
 async fn a_corrupt_state_is_refused_untouched_until_it_is_moved_aside() {
     let folder = TempDir::new().unwrap();
     let (file, garbage) = (folder.path().join("ledger.db"), "not a database ".repeat(1000));
@@ -91,8 +105,9 @@ async fn an_intent_that_cannot_be_synced_is_refused_and_leaves_no_doubt() {
     refused.id = "unsynced".into();
     assert!(matches!(ledger.begin(refused, None).await, Err(LedgerError::Unusable(_))));
 
-    fs::rename(aside, log).unwrap();
+    fs::rename(aside, &log).unwrap();
     start(&ledger, intent("a")).await;
+    assert_eq!(log.metadata().unwrap().len(), 0, "nothing is left to depend on the log that failed");
     let abandoned = ledger.operation("unsynced").await.unwrap().unwrap();
     assert_eq!(abandoned.verdict.unwrap().effect, surecall_health_core::Effect::None);
 }

@@ -137,9 +137,10 @@ impl<S: Inner> Write<S> {
 
         let late = reply.late.take();
         journal.keep(&reply);
-        // The last write in flight always waits for its commit, which takes the earlier verdicts with it.
-        if word.is_success() && late.is_none() && journal.ledger().is_crowded() && journal.0.flights.len() > 1
-        {
+        // A name's success must never turn into a doubt. And the last write in flight waits for its commit,
+        // which takes the earlier verdicts with it.
+        let is_plain = word.is_success() && late.is_none() && !intent.named;
+        if is_plain && journal.ledger().is_crowded() && journal.0.flights.len() > 1 {
             journal.ledger().settle_behind(operation.id(), word);
             return reply;
         }
