@@ -17,7 +17,7 @@ const SECRET_LENGTH: usize = 32;
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Console {
-    /// Where people open it, such as "https://review.example". Notifications link there.
+    /// Where people open it, such as `"https://review.example"`. Notifications link there.
     #[cfg_attr(feature = "schema", schemars(with = "Option<String>"))]
     pub url: Option<Url>,
     /// The address to serve on. The default is 127.0.0.1, on the port of a local `url`, else 7878.

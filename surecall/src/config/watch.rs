@@ -37,6 +37,17 @@ pub(super) struct Retention {
     max_events: Option<u64>,
 }
 
+impl Retention {
+    /// A file that says nothing must not shorten what others have chosen for a shared state.
+    fn chosen(&self) -> Option<watch::Retention> {
+        let usual = watch::Retention::default();
+        (self.age.is_some() || self.max_events.is_some()).then(|| watch::Retention {
+            age: self.age.map_or(usual.age, |age| age.0),
+            max_events: self.max_events.unwrap_or(usual.max_events),
+        })
+    }
+}
+
 impl Notify {
     fn receiver(&self, config: &Config) -> Result<Receiver, Error> {
         let url = match (&self.webhook, &self.webhook_env, &self.command) {
@@ -76,12 +87,23 @@ impl Config {
 }
 
 pub(super) fn apply(config: &Config, builder: Builder) -> Result<Builder, Error> {
-    let (Retention { age, max_events }, usual) = (&config.file.retention, watch::Retention::default());
-    let builder = builder.retention(watch::Retention {
-        age: age.map_or(usual.age, |age| age.0),
-        max_events: max_events.unwrap_or(usual.max_events),
-    });
+    let builder = config.file.retention.chosen().into_iter().fold(builder, Builder::retention);
     let builder =
         config.file.stuck_after.iter().fold(builder, |builder, patience| builder.stuck_after(patience.0));
     Ok(config.receivers()?.into_iter().fold(builder, Builder::notify))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::config::Config;
+
+    #[test]
+    fn only_a_file_that_sets_a_retention_chooses_one() {
+        for (text, days) in
+            [("", None), ("retention.age = '90d'", Some(90)), ("retention.max_events = 5", Some(30))]
+        {
+            let chosen = Config::parse(text, ".").unwrap().file.retention.chosen();
+            assert_eq!(chosen.map(|it| it.age.as_secs() / 86_400), days, "{text}");
+        }
+    }
 }
