@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 use surecall_health_core::{EffectClass, ResultRule};
 use surecall_ledger::Ledger;
 use surecall_tower_layers::RetryPolicy;
+use surecall_transports::DEFAULT_MAX_MESSAGE_SIZE;
 
 use crate::{
     Definition, Error, Surecall, Tool, auth::Auth, endpoint::Endpoint, gate::Gate, session::Server,
@@ -50,7 +51,16 @@ pub(crate) struct Policy {
 impl Builder {
     pub(crate) fn new(endpoint: Endpoint, ledger: Ledger) -> Self {
         let (name, agent, auth, watch, policy) = Default::default();
-        Self { endpoint, ledger, name, agent, max_message_size: 64 << 20, auth, watch, policy }
+        Self {
+            endpoint,
+            ledger,
+            name,
+            agent,
+            max_message_size: DEFAULT_MAX_MESSAGE_SIZE,
+            auth,
+            watch,
+            policy,
+        }
     }
 
     /// The server's name in events, operations and approvals. The default comes from its address.

@@ -84,7 +84,9 @@ pub(crate) fn destination(endpoint: &Endpoint, auth: &Auth) -> String {
         endpoint.env.iter().map(|(name, value)| (name.to_string_lossy(), value.to_string_lossy())).collect();
     let dir = endpoint.dir.as_ref().filter(|_| !matches!(endpoint.target, Target::Http(_)));
     let dir = dir.map(|dir| dir.canonicalize().unwrap_or_else(|_| dir.clone()).display().to_string());
-    serde_json::json!([endpoint.address(), headers, env, dir, auth.account()]).to_string()
+    let tools =
+        if let Target::Local(tools) = &endpoint.target { tools.surroundings() } else { String::new() };
+    serde_json::json!([endpoint.address(), headers, env, dir, tools, auth.account()]).to_string()
 }
 
 impl Builder {

@@ -1,6 +1,9 @@
 //! What changes behind a grant's back: the account, the tool, the time and the rules.
 
-use surecall::{Error, Tool};
+use surecall::{
+    Error, Tool,
+    endpoint::{LocalTool, Rest},
+};
 
 use super::*;
 
@@ -28,6 +31,22 @@ async fn a_grant_for_one_account_or_environment_is_no_use_in_another() {
         assert_eq!((code(&agent(live)).await, desk.sent()), (Some(Code::ApprovalPending), 0), "{name}");
         assert_eq!((code(&agent(staging)).await, desk.server.effects("refund")), (None, 1), "{name}");
     }
+}
+
+#[tokio::test]
+async fn a_rest_tools_own_key_is_bound_too() {
+    let (desk, mut shop) = (Desk::new(), mockito::Server::new_async().await);
+    let posts = shop.mock("POST", "/").match_header("x-key", "test").expect(1).create_async().await;
+    let agent = |key| {
+        let refund = Rest::new("POST", &shop.url()).unwrap().header("X-Key", key).unwrap();
+        Surecall::local([LocalTool::new("refund", refund)], desk.ledger.clone())
+            .approval(refunds())
+            .build()
+            .unwrap()
+    };
+    desk.approved(&agent("test")).await;
+    assert_eq!([code(&agent("live")).await, code(&agent("test")).await], [Some(Code::ApprovalPending), None]);
+    posts.assert_async().await;
 }
 
 #[tokio::test]

@@ -130,3 +130,25 @@ fn a_bad_receiver_is_refused_by_name() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_command_that_is_notified_does_not_inherit_a_servers_credentials() {
+    let (desk, folder) = (MockServer::help_desk(), tempfile::tempdir().unwrap());
+    desk.always("echo", Script::tool_error("down"));
+    // cargo sets both variables for every test.
+    let text = format!(
+        "state = 'state'
+        servers.desk = {{ url = '{}', headers = {{ X-Key = '${{CARGO_PKG_NAME}}' }} }}
+        notify = [{{ command = ['sh', '-c', 'env > part && mv part seen'] }}]",
+        desk.listen().await
+    );
+    let agent = Config::parse(&text, folder.path()).unwrap().builder(None).unwrap().build().unwrap();
+    assert!(agent.call("echo", json!({})).await.into_result().is_err());
+    let seen = loop {
+        match std::fs::read_to_string(folder.path().join("seen")) {
+            Ok(seen) => break seen,
+            Err(_) => tokio::time::sleep(std::time::Duration::from_millis(10)).await,
+        }
+    };
+    assert!(seen.contains("CARGO_PKG_VERSION=") && !seen.contains("CARGO_PKG_NAME="));
+}
