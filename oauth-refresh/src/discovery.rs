@@ -1,9 +1,9 @@
 //! From a server's URL to its authorization server (RFC 9728, RFC 8414 and OpenID Connect Discovery).
 
-use http::{HeaderValue, StatusCode, header};
+use http::{HeaderValue, StatusCode};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
-use surecall_health_core::{Challenge, text::one_line};
+use surecall_health_core::{Challenge, mcp, text::one_line};
 use url::Url;
 
 use crate::{
@@ -126,12 +126,9 @@ impl Discovered {
 /// The challenge that the server gives a stranger, which is empty if it gives none.
 async fn provoke(network: &Network, server: &Url, reach: Reach) -> Result<Challenge, Error> {
     let accept = HeaderValue::from_static("application/json, text/event-stream");
-    let request = post_json(&json!({"jsonrpc": "2.0", "id": 0, "method": "tools/list"}), accept);
+    let request = post_json(&json!({"jsonrpc": "2.0", "id": 0, "method": mcp::method::TOOLS_LIST}), accept);
     let response = network.send(server, request, reach, Want::Head).await?;
-    let challenges = response.headers().get_all(header::WWW_AUTHENTICATE).iter();
-    Ok(Challenge::parse(
-        &challenges.map(|it| String::from_utf8_lossy(it.as_bytes())).collect::<Vec<_>>().join(","),
-    ))
+    Ok(Challenge::from_headers(response.headers()))
 }
 
 async fn resource_metadata(

@@ -1,6 +1,6 @@
 //! Requests to the token endpoint, and its replies as providers really write them.
 
-use std::time::Duration;
+use std::time::SystemTime;
 
 use futures_util::future::BoxFuture;
 use http::{Response, header};
@@ -10,7 +10,7 @@ use oauth2::{
     basic::{BasicClient, BasicErrorResponse, BasicTokenResponse},
 };
 use serde_json::{Value, json};
-use surecall_health_core::Token;
+use surecall_health_core::{Token, retry_after};
 use url::Url;
 
 use crate::{
@@ -171,8 +171,8 @@ pub(crate) fn accepted(response: &HttpResponse, endpoint: &str) -> Result<Value,
         None if status.is_success() && body.is_object() => return Ok(body),
         _ => format!("{endpoint} gave no usable answer (HTTP {})", status.as_u16()),
     };
-    let seconds = response.headers().get(header::RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
-    Err(Error::Unavailable { problem, retry_after: seconds.map(Duration::from_secs), source: None })
+    let retry_after = retry_after(response.headers(), SystemTime::now());
+    Err(Error::Unavailable { problem, retry_after, source: None })
 }
 
 /// Rewrites a token reply to the letter of RFC 6749, which is all that oauth2 reads.

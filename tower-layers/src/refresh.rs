@@ -12,7 +12,9 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use pin_project_lite::pin_project;
-use surecall_health_core::{Call, Code, EffectClass, Kind, Object, Reply, RetryOwner, Status, Step, Verdict};
+use surecall_health_core::{
+    Call, Code, EffectClass, Kind, Object, Reply, RetryOwner, Status, Step, Verdict, mcp,
+};
 use surecall_oauth_refresh::{Credentials, Denial, Lease};
 use tower::{Layer, Service};
 
@@ -152,7 +154,7 @@ impl<S: Inner> Shared<S> {
 
 /// Whether the server takes the token on a request that changes nothing.
 async fn is_accepted(inner: &mut impl Inner, lease: &Lease) -> bool {
-    let ping = Call::request("ping", Object::new()).with_class(EffectClass::Read);
+    let ping = Call::request(mcp::method::PING, Object::new()).with_class(EffectClass::Read);
     resend(inner, with_token(&ping, lease)).await.verdict.code != Some(Code::InvalidToken)
 }
 

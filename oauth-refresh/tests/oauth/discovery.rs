@@ -64,14 +64,29 @@ async fn a_refresh_repeats_the_resource_and_scope_of_the_sign_in() {
 #[tokio::test]
 async fn a_sloppy_challenge_with_a_dead_first_url_still_leads_to_a_sign_in() {
     let oauth = MockOAuth::start().await;
-    let challenge =
-        "Bearer resource_metadata = '/dead' resource_metadata=\"/alive\", scope = 'named'";
+    let challenge = "Bearer resource_metadata = '/dead' resource_metadata=\"/alive\", scope = 'named'";
     let (_server, url) =
         server(challenge, |origin| vec![("/alive", protected(origin, oauth.issuer()))]).await;
 
     let signed_in = sign_in(&Store::new().process(&url, &OAuth::new()), SignIn::new()).await.unwrap();
 
     assert_eq!(signed_in.scope.as_deref(), Some("named"));
+}
+
+#[tokio::test]
+async fn a_challenge_counts_even_with_bytes_that_are_not_ascii() {
+    let paths = Arc::new(Mutex::new(Vec::new()));
+    let asked = paths.clone();
+    let settings = OAuth::new().http_client(move |request| {
+        asked.lock().push(request.uri().path().to_owned());
+        let challenge = &b"Bearer realm=\"M\xfcller\", resource_metadata=\"/named\""[..];
+        let refusal = http::Response::builder().status(401).header("www-authenticate", challenge);
+        std::future::ready(Ok(refusal.body(Vec::new()).unwrap()))
+    });
+
+    Store::new().process(SERVER, &settings).sign_in(SignIn::new()).await.unwrap_err();
+
+    assert_eq!(paths.lock()[..2], ["/mcp", "/named"]);
 }
 
 #[tokio::test]

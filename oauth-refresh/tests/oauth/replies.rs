@@ -119,6 +119,25 @@ async fn only_a_definite_refusal_asks_for_a_sign_in() {
 }
 
 #[tokio::test]
+async fn the_endpoint_is_left_alone_as_long_as_it_asks_up_to_a_minute() {
+    for (asked, seconds) in [("30", 30), ("Fri, 01 Jan 2027 00:00:45 GMT", 45), ("86400", 60), ("soon", 2)] {
+        let (mut server, store, settings) = endpoint().await;
+        let token = answer(&mut server, 429, "").with_header("date", "Fri, 01 Jan 2027 00:00:00 GMT");
+        let token = token.with_header("retry-after", asked).create();
+        let credentials = store.process(SERVER, &settings);
+
+        let denial = meet_401(&credentials).await.unwrap_err();
+
+        assert_eq!(denial.retry_after, Some(Duration::from_secs(seconds)), "{asked}");
+        if seconds > 20 {
+            skip(Duration::from_secs(10)).await;
+            meet_401(&credentials).await.unwrap_err();
+        }
+        token.assert();
+    }
+}
+
+#[tokio::test]
 async fn corrected_settings_are_tried_at_once_and_can_leave_the_resource_out() {
     let (mut server, store, settings) = endpoint().await;
     let has_resource = |request: &mockito::Request| request.utf8_lossy_body().unwrap().contains("resource=");
