@@ -6,7 +6,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use surecall::{
     Call, Code, Json, Object, Outcome, Reply, Surecall,
     config::{read_text, text_of, typing_hint},
-    health::{Body, JsonError, Message, Signals, meta, text},
+    health::{Body, JsonError, Message, RpcError, Signals, mcp, meta, text},
     layers::DeferReceipt,
 };
 
@@ -108,13 +108,15 @@ async fn watch(server: &Surecall, tool: &str, call: Call) -> Reply {
     }
     let (shown, responder) = (bar.clone(), server.clone());
     let signals = Signals::to(Arc::new(move |message| match message {
-        Message::Notification { method, params } if method == "notifications/progress" => {
+        Message::Notification { method, params } if method == mcp::method::PROGRESS => {
             shown.set_message(progress(&params));
         }
         Message::Request { id, method, .. } => {
-            let refusal = surecall::health::RpcError::new(-32601, "surecall call takes no requests");
-            let (server, answer) =
-                (responder.clone(), if method == "ping" { Ok(Object::new()) } else { Err(refusal) });
+            let refusal = RpcError::new(RpcError::METHOD_NOT_FOUND, "surecall call takes no requests");
+            let (server, answer) = (
+                responder.clone(),
+                if method == mcp::method::PING { Ok(Object::new()) } else { Err(refusal) },
+            );
             tokio::spawn(async move { server.send(Call::response(id, answer)).await });
         }
         _ => {}
@@ -122,13 +124,7 @@ async fn watch(server: &Surecall, tool: &str, call: Call) -> Reply {
     let call =
         call.with_meta("progressToken", "call").with_signals(signals.clone()).with_extension(DeferReceipt);
 
-    let mut sent = std::pin::pin!(async {
-        let mut reply = server.send(call).await;
-        match reply.late.take_if(|_| reply.verdict.code == Some(Code::TaskRunning)) {
-            Some(task) => task.await,
-            None => reply,
-        }
-    });
+    let mut sent = std::pin::pin!(server.complete(call));
     let reply = tokio::select! {
         reply = &mut sent => reply,
         _ = tokio::signal::ctrl_c() => {

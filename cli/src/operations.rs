@@ -110,7 +110,7 @@ impl<'a> View<'a> {
             idempotency_key: operation.intent.key.as_ref(),
             started_at: operation.started_at,
             updated_at: operation.updated_at,
-            open: operation.runner.is_some() || operation.listener.is_some(),
+            open: operation.is_open(),
             verdict: operation.verdict.as_ref(),
             resolution: operation.resolution.as_ref(),
         }

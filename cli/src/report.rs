@@ -100,6 +100,7 @@ fn print(report: &Report) -> io::Result<()> {
             percent(it.unverified_share),
             it.uncertain.to_string(),
             it.repeats.to_string(),
+            it.denied.to_string(),
             millis(it.p50_ms),
             millis(it.p95_ms),
             millis(it.p99_ms),
@@ -108,8 +109,8 @@ fn print(report: &Report) -> io::Result<()> {
     });
     #[rustfmt::skip]
     let header = [
-        "tool", "calls", "envelope", "verified", "unverified", "uncertain", "held", "p50 ms", "p95 ms", "p99 ms",
-        "failures",
+        "tool", "calls", "envelope", "verified", "unverified", "uncertain", "held", "denied", "p50 ms", "p95 ms",
+        "p99 ms", "failures",
     ];
     output::table(header, rows)
 }

@@ -159,3 +159,18 @@ async fn a_misspelt_tool_is_a_config_error_and_nothing_is_sent() {
     office.expect("call refund", 2, "did you mean `refund`?").await;
     assert_eq!(office.server.calls("refund"), 0);
 }
+
+#[tokio::test]
+async fn the_report_counts_a_denial_apart_from_failures() {
+    let office = Office::new("tools = ['refund']").await;
+    office.expect(&format!("approvals deny {} --reason no", office.ask("{}").await), 0, "is denied").await;
+    office.expect("call refund", 1, "approval_denied").await;
+
+    let report: Value = serde_json::from_str(&office.expect("report --json", 0, "").await).unwrap();
+
+    assert_eq!(
+        ["denied", "failed", "calls"].map(|count| report["total"][count].as_u64()),
+        [1, 0, 0].map(Some)
+    );
+    office.expect("report", 0, "DENIED").await;
+}

@@ -59,7 +59,7 @@ impl Card {
                 ("operation", Cell::code(&intent.id)),
                 ("idempotency key", Cell::maybe(intent.key.as_ref().map(Json::raw))),
             ]),
-            is_open: operation.runner.is_some() || operation.listener.is_some(),
+            is_open: operation.is_open(),
         }
     }
 }
