@@ -1,6 +1,6 @@
 //! Reading one argument as every server would.
 
-use surecall_health_core::{Json, Pointer};
+use surecall_health_core::{Json, Pointer, text::caseless};
 
 /// What the arguments hold at a pointer.
 pub(crate) enum Argument {
@@ -38,11 +38,9 @@ impl Argument {
 
 /// Whether some server would take these for one name. Go ignores case, and others `_`, `-` or spaces.
 pub(crate) fn same_name(a: &str, b: &str) -> bool {
-    folded(a).eq(folded(b))
+    folded(a) == folded(b)
 }
 
-pub(crate) fn folded(name: &str) -> impl Iterator<Item = char> {
-    let letters = name.chars().filter(|char| !char.is_whitespace() && !matches!(char, '_' | '-'));
-    // Both ways, since the long s has only an upper case in ASCII, and the Kelvin sign only a lower.
-    letters.flat_map(char::to_uppercase).flat_map(char::to_lowercase)
+pub(crate) fn folded(name: &str) -> String {
+    caseless(&name.replace(|char: char| char.is_whitespace() || matches!(char, '_' | '-'), ""))
 }

@@ -53,7 +53,7 @@ impl Rules {
         for rule in rules {
             let entry = Arc::new(Versioned { version: crate::digest_of(&rule), rule });
             for name in entry.rule.names() {
-                this.named.entry(folded(name).collect()).or_default().push(entry.clone());
+                this.named.entry(folded(name)).or_default().push(entry.clone());
             }
             if entry.rule.names().is_empty() {
                 this.broad.push(entry.clone());
@@ -80,7 +80,7 @@ impl Rules {
 
     /// The rules that cover a tool.
     pub fn for_tool(&self, tool: &str, danger: Danger) -> Policy {
-        let named = self.named.get(&folded(tool).collect::<String>()).into_iter().flatten();
+        let named = self.named.get(&folded(tool)).into_iter().flatten();
         let broad =
             self.broad.iter().filter(|it| it.rule.tools == Tools::All || danger == Danger::Destructive);
         Policy { rules: named.chain(broad).cloned().collect(), groups: self.groups.clone() }

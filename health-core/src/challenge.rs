@@ -23,8 +23,10 @@ impl Challenge {
     /// Reads a header's value. Several headers may be joined with commas.
     pub fn parse(header: &str) -> Self {
         static PARAMETER: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"([A-Za-z0-9_-]+)[ \t]*=[ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^, \t]+))"#)
-                .expect("the pattern is valid")
+            Regex::new(
+                r#"([A-Za-z0-9!#$%&*+.^_`|~-]+)[ \t]*=[ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^, \t]+))"#,
+            )
+            .expect("the pattern is valid")
         });
         let parameters = PARAMETER.captures_iter(header).map(|found| found.extract().1);
         parameters.map(|[name, value]| (name.to_owned(), unquote(value))).collect()

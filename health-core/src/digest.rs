@@ -39,7 +39,12 @@ impl fmt::Debug for DigestKey {
 
 /// A BLAKE3 digest, written as 64 hex digits.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Digest(#[serde(with = "hex")] pub [u8; 32]);
+pub struct Digest(#[serde(serialize_with = "as_hex", deserialize_with = "hex::deserialize")] pub [u8; 32]);
+
+/// Unlike `hex::serialize`, this allocates nothing.
+fn as_hex<S: serde::Serializer>(bytes: &[u8; 32], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&blake3::Hash::from(*bytes).to_hex())
+}
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -9,6 +9,7 @@ use crate::{
     RpcError,
     json::{self, Json, JsonError, Object, scan::Scanner},
     mcp::method::TOOLS_CALL,
+    text::{caseless, one_line},
 };
 
 /// The most messages that a batch may hold.
@@ -251,13 +252,13 @@ fn repeated_key(params: &Object) -> Option<JsonError> {
         return None;
     }
     let mut seen = HashSet::new();
-    let (key, _) = params.iter().find(|(key, _)| !seen.insert(key.to_uppercase()))?;
-    Some(JsonError::DuplicateKey(crate::text::one_line(&key)))
+    let (key, _) = params.iter().find(|(key, _)| !seen.insert(caseless(key)))?;
+    Some(JsonError::DuplicateKey(one_line(&key)))
 }
 
 /// Such a parser would find arguments where the gate, the reviewer and the journal see none.
 fn hides_arguments(params: &Object) -> bool {
-    params.get("arguments").is_none() && params.iter().any(|(key, _)| key.to_uppercase() == "ARGUMENTS")
+    params.get("arguments").is_none() && params.iter().any(|(key, _)| caseless(&key) == "arguments")
 }
 
 impl Payload {

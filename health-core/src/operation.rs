@@ -31,14 +31,18 @@ pub struct Intent {
     /// Of the tool and all its arguments.
     pub arguments: Digest,
     /// Whether the caller named the operation. A name that succeeded must be kept for good.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub named: bool,
     /// The class that it is sent as.
     pub class: EffectClass,
     /// The idempotency key.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<Json>,
     /// The fields by which a person can recognise it: an object, keyed by the tool's `show` pointers.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub shown: Option<Json>,
     /// Whether the tool has a verifier.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub verifiable: bool,
     /// How long a success that nobody heard, or a failure with an effect, holds its repeats.
     pub repeat_window: Duration,
@@ -58,16 +62,21 @@ pub struct Operation {
     /// When its verdict last changed.
     pub updated_at: Timestamp,
     /// Who is sending or reconciling it now.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub runner: Option<Owner>,
     /// Who still listens for the answer to an open attempt.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub listener: Option<Owner>,
     /// The last word on it.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub verdict: Option<Verdict>,
     /// Whether a caller is known to have been told of its success.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub heard: bool,
     /// What the destination held before it.
     pub baseline: Baseline,
     /// Set once the tool has answered with a failure: nothing is still running, so absent means absent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub answered: bool,
     /// Set if it took over its key from an operation that failed, and may have committed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -76,8 +85,10 @@ pub struct Operation {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub failure_untold: bool,
     /// The approval that it runs under.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<String>,
     /// A person's word on it.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub resolution: Option<Resolution>,
 }
 

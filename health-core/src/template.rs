@@ -65,6 +65,9 @@ pub enum TemplateError {
     /// The start of a URL is not a fixed HTTP origin.
     #[error("a URL must start with http:// or https:// and a fixed host, with placeholders only after it")]
     Origin,
+    /// A URL has a `%` that starts no escape, or a control character.
+    #[error("a URL cannot hold a control character or a plain %: write % as %25")]
+    Unescaped,
     /// A placeholder in a URL's path is optional.
     #[error("{{{0}?}} is in the URL's path, which cannot leave a value out: remove the question mark")]
     OptionalPath(Pointer),

@@ -36,6 +36,12 @@ pub fn one_line(text: &str) -> String {
     format!("{}{cut}", visible(&start))
 }
 
+/// The same for names that a parser which ignores case, as Go's does, takes for one.
+pub fn caseless(name: &str) -> String {
+    // Both ways, since the long s has only an upper case in ASCII, and the Kelvin sign only a lower.
+    name.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase).collect()
+}
+
 /// Controls, separators and Unicode's default-ignorable code points.
 fn is_hidden(char: char) -> bool {
     (char.is_control() && !matches!(char, '\n' | '\t'))

@@ -28,6 +28,7 @@ fn a_rule_that_bars_the_user_needs_to_know_who_that_is() {
     let proposal =
         propose(&[Rule::all().bar_user()], Asked::new("bot", "desk", "refund", json("{}"))).unwrap();
     assert!(proposal.refusal(0).is_some_and(|verdict| !verdict.is_success()));
+    assert_eq!(request(&[Rule::all().bar_user()]).proposal.refusal(0), None);
 }
 
 #[test]

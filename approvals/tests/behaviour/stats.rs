@@ -10,7 +10,7 @@ fn statistics_count_what_became_of_each_request() {
     let (mut pending, mut undone) =
         (after(rule.clone(), &[]), after(rule.clone(), &[(Action::BreakGlass, "sam")]));
     let (mut ran, mut ran_too) = (lasting(), lasting());
-    let (abandoned, expired) = (lasting(), after(hourly(rule.clone()), &[]));
+    let expired = after(hourly(rule.clone()), &[]);
     let denied = after(rule.clone(), &[(Action::Deny, "al")]);
     let unused = after(rule.clone().valid("1day".parse().unwrap()), &[(Action::Approve, "al")]);
     assert_eq!([1, 2].map(|now| claim(&mut pending, now)), [Standing::Pending; 2]);
@@ -20,7 +20,7 @@ fn statistics_count_what_became_of_each_request() {
     act(&mut undone, Action::RecordRollback, "al", 3).unwrap();
 
     let mut tally = Tally::default();
-    for mut request in [pending, undone, ran, ran_too, abandoned, expired, denied, unused] {
+    for mut request in [pending, undone, ran, ran_too, lasting(), lasting(), expired, denied, unused] {
         request.advance(minute(500));
         tally.request(&request);
         for event in request.take_events() {
@@ -37,7 +37,7 @@ fn statistics_count_what_became_of_each_request() {
     let it = stats.total;
     assert_eq!(
         [it.requests, it.pending, it.approved, it.denied, it.expired, it.abandoned],
-        [8, 1, 5, 1, 1, 1]
+        [9, 1, 6, 1, 1, 2]
     );
     assert_eq!([it.repeats, it.break_glass, it.rollbacks], [2, 1, 1]);
     assert_eq!([stats.executions, stats.failed_after_approval, stats.uncertain_after_approval], [3, 1, 1]);

@@ -1,6 +1,6 @@
 //! JSON numbers by their exact value, which a float cannot give past 2^53.
 
-use std::{cmp::Ordering, fmt::Write};
+use std::cmp::Ordering;
 
 use super::Json;
 
@@ -22,16 +22,25 @@ impl Json {
     }
 }
 
-/// Writes a number in the one spelling that all its spellings share.
+/// How far the point may be from a number's first digit before the number is spelt with an exponent.
+const PLACES: usize = 40;
+
+/// Writes a number in the one spelling that all its spellings share. For most that is the ordinary one.
 pub(super) fn write_by_value(number: &str, out: &mut String) {
-    match Decimal::of(number) {
-        Some(Decimal { sign: Ordering::Equal, .. }) => out.push('0'),
-        Some(Decimal { sign, point, digits }) => {
-            let minus = if sign.is_lt() { "-" } else { "" };
-            write!(out, "{minus}0.{digits}e{point}").expect("a String takes any text");
-        }
-        None => out.push_str(number),
+    let is_ordinary = number.len() <= PLACES && number.bytes().all(|byte| byte.is_ascii_digit());
+    let decimal = if is_ordinary { None } else { Decimal::of(number) };
+    let Some(Decimal { sign, point, digits }) = decimal else { return out.push_str(number) };
+    if sign.is_lt() {
+        out.push('-');
     }
+    let places = usize::try_from(point.unsigned_abs()).ok().filter(|places| *places <= PLACES);
+    out.push_str(&match places {
+        _ if sign.is_eq() => "0".into(),
+        None => format!("0.{digits}e{point}"),
+        Some(places) if point <= 0 => format!("0.{}{digits}", "0".repeat(places)),
+        Some(places) if places < digits.len() => format!("{}.{}", &digits[..places], &digits[places..]),
+        Some(places) => format!("{digits:0<places$}"),
+    });
 }
 
 /// `0.digits` times ten to the power of `point`, with no zero at either end of the digits.

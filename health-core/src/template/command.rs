@@ -81,29 +81,34 @@ impl CommandTemplate {
 }
 
 /// Those of `arguments` that `program` runs as code, if it is a well-known interpreter.
-fn script<'a>(program: &str, arguments: &'a [Template]) -> &'a [Template] {
+fn script<'a>(program: &str, arguments: &'a [Template]) -> Vec<&'a Template> {
     let name = program.rsplit(['/', '\\']).next().unwrap_or(program).to_ascii_lowercase();
     let name =
         name.trim_end_matches(".exe").trim_end_matches(|char: char| char == '.' || char.is_ascii_digit());
     let letters: &[char] = match name {
         "sh" | "bash" | "dash" | "zsh" | "ksh" | "ash" | "fish" | "python" => &['c'],
         "node" | "perl" | "ruby" | "osascript" => &['e', 'E', 'p'],
-        // These join all their arguments into one script, unless they are told to run a file.
+        "ssh" => return arguments.iter().collect(),
+        // These too join all their arguments into one script, unless they are told to run a file.
         "cmd" | "powershell" | "pwsh" => {
             let file = arguments.iter().position(|word| word.prefix().eq_ignore_ascii_case("-file"));
-            return &arguments[..file.unwrap_or(arguments.len())];
+            return arguments[..file.unwrap_or(arguments.len())].iter().collect();
         }
-        _ => return &[],
+        _ => return Vec::new(),
     };
     let takes_script = |word: &Template| match word.prefix().strip_prefix('-') {
         Some(long) if long.starts_with('-') => matches!(long.split('=').next(), Some("-eval" | "-print")),
         Some(short) => short.contains(letters),
         None => false,
     };
-    let Some(option) = arguments.iter().position(takes_script) else { return &[] };
-    let rest = &arguments[option..];
-    let script = rest.iter().position(|word| !word.prefix().starts_with('-'));
-    script.map_or(rest, |script| &rest[..=script])
+    // There may be several, as in `perl -e one -e two`.
+    let options = (0..arguments.len()).filter(|&at| takes_script(&arguments[at]));
+    let up_to_script = |at: usize| {
+        let rest = &arguments[at..];
+        let script = rest.iter().position(|word| !word.prefix().starts_with('-'));
+        script.map_or(rest, |script| &rest[..=script])
+    };
+    options.flat_map(up_to_script).collect()
 }
 
 impl TryFrom<Vec<String>> for CommandTemplate {

@@ -104,6 +104,13 @@ impl FromStr for UrlTemplate {
 
     fn from_str(text: &str) -> Result<Self, TemplateError> {
         let (sent, _fragment) = text.trim().parse::<Template>()?.split_once('#');
+        // A stray `%` would make an escape with the value after it, and `Url` drops tabs and line ends.
+        let is_escape = |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
+        let is_stray =
+            |text: &str| text.contains(char::is_control) || !text.split('%').skip(1).all(is_escape);
+        if sent.0.iter().any(|part| matches!(part, Part::Text(text) if is_stray(text))) {
+            return Err(TemplateError::Unescaped);
+        }
         let (address, query) = sent.split_once('?');
 
         let mut segments = address.split('/', usize::MAX);

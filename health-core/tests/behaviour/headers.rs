@@ -14,6 +14,7 @@ fn headers(pairs: &[(&'static str, &[u8])]) -> HeaderMap {
 fn challenges_are_read_however_they_are_spelt() {
     let rows = [
         r#"Bearer error="insufficient_scope", scope="a:b c""#,
+        r#"Bearer vendor.scope="x", error="insufficient_scope", scope="a:b c""#,
         r#"Bearer error = insufficient_scope ,SCOPE = 'a:b c'"#,
         r#"Basic realm="x", Bearer error_description="see scope=\"no\"" error="insufficient_scope" scope="a:b c""#,
     ];

@@ -56,6 +56,7 @@ fn events_fold_into_incidents() {
         ("but no other layer's", vec![http("read", 401), unsent("read", CircuitOpen)], vec![(InvalidToken, Open, 1), (CircuitOpen, Open, 1)]),
         ("and none that is over", vec![http("read", 500), ok("read"), unsent("read", CircuitOpen)], vec![(ServerError, Cleared, 1), (CircuitOpen, Open, 1)]),
         ("a sign-in waits for all tools", vec![unsent("read", SignInPending), unsent("write", SignInPending), lost("read", Cancelled)], vec![(SignInPending, Waiting, 2)]),
+        ("a denial ends no sign-in", vec![unsent("write", SignInPending), gated(unsent("write", ApprovalDenied), "a")], vec![(SignInPending, Waiting, 1)]),
         ("an approval only for its own", vec![unsent("write", ApprovalPending), ok("write2")], vec![(ApprovalPending, Waiting, 1)]),
         ("no answer ends no gateway's wait", vec![unsent("write", ApprovalPending), unsent("write", ApprovalDenied)], vec![(ApprovalPending, Waiting, 1)]),
         ("nor does an old answer", vec![unsent("write", ApprovalPending), repeated(ok("write"))], vec![(ApprovalPending, Waiting, 1)]),

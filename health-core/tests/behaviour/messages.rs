@@ -17,6 +17,7 @@ fn message_that_two_readers_could_disagree_on_is_refused_under_its_id() {
         r#"{"id":1,"method":"tools/call","params":{"name":"lookup","Name":"refund"}}"#,
         r#"{"id":1,"method":"tools/call","params":{"name":"refund","Arguments":{"amount":9}}}"#,
         r#"{"id":1,"method":"tools/call","params":{"name":"refund","argumentſ":{"amount":9}}}"#,
+        r#"{"id":1,"method":"tools/call","params":{"task":{},"tas\u212a":{}}}"#,
         r#"{"id":1,"method":"tools/call","params":["refund"]}"#,
         r#"{"id":1,"method":7}"#,
     ];

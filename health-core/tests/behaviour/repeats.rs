@@ -265,3 +265,16 @@ fn doubts_and_names_that_took_effect_are_never_forgotten() {
         assert!(forgotten.may_be_forgotten(), "{forgotten:?}");
     }
 }
+
+#[test]
+fn an_operation_is_read_back_as_it_was_stored() {
+    let mut full = ended(Verdict::interrupted());
+    full.resolve(person_says(true), START).unwrap();
+    (full.heard, full.intent.named) = (true, true);
+    for operation in [in_flight(), full] {
+        assert_eq!(
+            serde_json::from_str::<Operation>(&serde_json::to_string(&operation).unwrap()).unwrap(),
+            operation
+        );
+    }
+}

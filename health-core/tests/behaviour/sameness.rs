@@ -17,6 +17,9 @@ fn texts_share_a_form_only_as_far_as_servers_read_them_alike() {
     for (a, b, alike) in [
         (r#"{"a":1,"b":[{"d":1,"c":2}]}"#, r#"{ "b": [ {"c":2, "d":1} ], "\u0061": 1 }"#, Servers::All),
         (r#""\ud83d\ude42\/""#, r#""🙂/""#, Servers::All),
+        (r#"{"b":1,"A":2}"#, r#"{"A":2,"b":1}"#, Servers::All),
+        (r#"{"amount":1,"Amount":1000}"#, r#"{"Amount":1000,"amount":1}"#, Servers::Some),
+        (r#"{"k":1,"\u212a":2}"#, r#"{"\u212a":2,"k":1}"#, Servers::Some),
         ("1", "1.0", Servers::Some),
         (r#"{"a":[100, -0.0, -0.25]}"#, r#"{"a":[1.0E2, 0, -25e-2]}"#, Servers::Some),
         ("9007199254740993", "9007199254740992", Servers::None),
@@ -49,7 +52,27 @@ fn the_canonical_form_is_sorted_and_has_no_spacing() {
     ] {
         assert_eq!(json(text).canonical().unwrap().raw(), canonical);
     }
-    assert_eq!(json("[-12.50, 0.0]").by_value().unwrap().decode::<[f64; 2]>().unwrap(), [-12.5, 0.0]);
+}
+
+/// Stored digests are made from this text too.
+#[test]
+fn a_number_by_value_has_its_ordinary_spelling_unless_that_is_very_long() {
+    let power = |zeros| format!("1{}", "0".repeat(zeros));
+    for (number, spelt) in [
+        ("20", "20"),
+        ("2.0e1", "20"),
+        ("-3", "-3"),
+        ("-0.0", "0"),
+        ("-20.50", "-20.5"),
+        ("5e-1", "0.5"),
+        ("1e-3", "0.001"),
+        ("1e39", &power(39)),
+        (&power(39), &power(39)),
+        (&power(40), "0.1e41"),
+        ("-25e-99", "-0.25e-97"),
+    ] {
+        assert_eq!(json(number).by_value().unwrap().raw(), spelt);
+    }
 }
 
 #[test]

@@ -95,6 +95,16 @@ fn a_value_has_no_place_in_the_origin() {
 }
 
 #[test]
+fn fixed_text_cannot_combine_with_a_value() {
+    for template in ["http://h/?q=%{/arguments/v}", "http://h/%2{/arguments/v}", "http://h/.\t{/arguments/v}"]
+    {
+        assert_eq!(template.parse::<UrlTemplate>(), Err(TemplateError::Unescaped), "{template}");
+    }
+    let escaped: UrlTemplate = "http://h/?q=%25{/arguments/v}".parse().unwrap();
+    assert_eq!(escaped.render(&with_value("41")).unwrap().query(), Some("q=%2541"));
+}
+
+#[test]
 fn a_value_cannot_climb_the_path() {
     let template: UrlTemplate = "http://h/t/{/arguments/v}/state".parse().unwrap();
     for value in ["..", ".", "", "../admin", r"a\..\b"] {
@@ -129,6 +139,8 @@ fn a_value_cannot_be_the_program_or_its_script() {
         (&["{/arguments/v}"], false),
         (&["bin/{/arguments/v}"], false),
         (&["perl", "-e", "{/arguments/v}"], false),
+        (&["perl", "-e", "one", "-e", "{/arguments/v}"], false),
+        (&["ssh", "host", "ls", "{/arguments/v}"], false),
         (&["pwsh", "Get-Item", "{/arguments/v}"], false),
         (&["pwsh", "-File", "check.ps1", "{/arguments/v}"], true),
         (&["sh", "-e", "check.sh", "{/arguments/v}"], true),
