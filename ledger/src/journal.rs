@@ -4,7 +4,7 @@ mod table;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use std::{sync::atomic::Ordering::Relaxed, time::Instant};
+use std::time::Instant;
 
 use surecall_health_core::{
     Baseline, Code, Timestamp, Verdict,
@@ -85,23 +85,12 @@ impl Ledger {
     ///
     /// If the store is out of order, this fails and the verdict is recorded once it is back.
     pub async fn settle(&self, id: &str, verdict: Verdict, still_open: bool) -> Result<Operation> {
-        self.conclude(id, None, end_run(verdict, still_open)).await
-    }
-
-    /// Whether so many writes overlap that a verdict would wait for their sync.
-    pub fn is_crowded(&self) -> bool {
-        self.store().is_crowded.load(Relaxed)
-    }
-
-    /// [`settle`](Self::settle), for a caller who passes the verdict on without waiting for its commit.
-    /// A crash before that leaves the operation uncertain, like the others that were in flight.
-    pub fn settle_behind(&self, id: &str, verdict: Verdict) {
-        drop(self.conclude(id, Some(self.store().clock().now()), end_run(verdict, false)));
+        self.conclude(id, end_run(verdict, still_open)).await
     }
 
     /// Records how the attempt that was left open has ended. It outlasts an outage, like `settle`.
     pub async fn settle_late(&self, id: &str, verdict: Verdict) -> Result<Operation> {
-        self.conclude(id, None, move |operation: &mut Operation, _: &Owner, now| {
+        self.conclude(id, move |operation: &mut Operation, _: &Owner, now| {
             operation.settle_late(verdict.clone(), now)
         })
         .await
@@ -132,16 +121,8 @@ impl Ledger {
         self.transact(Access::Synced, resolve).await
     }
 
-    /// Queues a `rule` that gives an operation its verdict, now or after an outage.
-    ///
-    /// If the caller goes on before the commit, the verdict dates from when it was `told`. Any later, and
-    /// a deliberate repeat would seem to overlap the operation.
-    fn conclude<R: Rule>(
-        &self,
-        id: &str,
-        told: Option<Instant>,
-        rule: R,
-    ) -> impl Future<Output = Result<Operation>> + use<R> {
+    /// Applies a `rule` that gives an operation its verdict, now or after an outage.
+    async fn conclude(&self, id: &str, rule: impl Rule) -> Result<Operation> {
         let (id, clock) = (id.to_owned(), self.store().clock());
         let apply = move |tx: &mut Tx<'_>, told: Option<Instant>| {
             let mut operation = table::get(tx, &id)?;
@@ -150,13 +131,15 @@ impl Ledger {
             Ok(operation)
         };
         let again = apply.clone();
+        // The caller goes on, so the verdict dates from now. Any later, and a deliberate repeat would
+        // seem to overlap the operation.
         let repair = move |_| {
-            let told = told.or_else(|| Some(clock.now()));
-            Some(job::debt(move |tx| again(tx, told).map(drop)))
+            let told = clock.now();
+            Some(job::debt(move |tx| again(tx, Some(told)).map(drop)))
         };
-        let (job, operation) = job::request(Access::Write, move |tx| apply(tx, told), repair);
+        let (job, operation) = job::request(Access::Write, move |tx| apply(tx, None), repair);
         self.submit(job);
-        operation
+        operation.await
     }
 }
 

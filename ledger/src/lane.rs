@@ -7,7 +7,6 @@ use std::{
     mem,
     sync::{
         Arc, OnceLock,
-        atomic::Ordering::Relaxed,
         mpsc::{self, Receiver, RecvTimeoutError, Sender},
     },
     thread::{self, JoinHandle},
@@ -21,17 +20,12 @@ use crate::{
     clock::Moment,
     error::{LedgerError, Result},
     job::Job,
-    sql::{Access, Connection, Dialect, Tx},
+    sql::{Access, Connection, Tx},
     store::Store,
 };
 
 /// How soon work that is owed to the state is tried again.
 const RETRY: Duration = Duration::from_millis(250);
-
-/// After a group with this many jobs to sync, the next is given [`GATHER`] to fill. A fast disk would
-/// else get many small commits, each of which writes the same pages again.
-const CROWD: usize = 3;
-const GATHER: Duration = Duration::from_micros(200);
 
 /// A connection, and the jobs that must get through it before any other.
 pub(crate) struct Worker {
@@ -52,22 +46,9 @@ impl Worker {
                 Err(RecvTimeoutError::Timeout) => None,
                 Err(RecvTimeoutError::Disconnected) => return,
             };
-            let mut group: Vec<_> = first.into_iter().chain(jobs.try_iter()).take(group_size).collect();
-            while self.note_crowd(&group) {
-                let _ = self.run(group, jobs.try_iter());
-                thread::sleep(GATHER);
-                group = jobs.try_iter().take(group_size).collect();
-            }
+            let group = first.into_iter().chain(jobs.try_iter()).take(group_size);
             let _ = self.run(group, jobs.try_iter());
         }
-    }
-
-    /// Whether `group` has a crowd of writes. A server's round trips gather them without our help.
-    fn note_crowd(&self, group: &[Box<dyn Job>]) -> bool {
-        let is_local = self.connection.as_ref().is_some_and(|it| it.dialect() == Dialect::Sqlite);
-        let is_crowd = is_local && group.iter().filter(|job| job.access() == Access::Synced).count() >= CROWD;
-        self.store.is_crowded.store(is_crowd, Relaxed);
-        is_crowd
     }
 
     /// Runs what is owed and then `jobs`, and tells each how it ended. If they all fail, so do those

@@ -2,7 +2,7 @@
 
 use std::{
     path::Path,
-    sync::{Arc, OnceLock, atomic::AtomicBool},
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -63,15 +63,13 @@ impl Place {
 pub(crate) struct Store {
     pub(crate) place: Place,
     pub(crate) me: Owner,
-    /// Set while writes come so fast that they are gathered into groups.
-    pub(crate) is_crowded: AtomicBool,
     /// Known from the first connection on. It is random, so it also tells one state from another.
     key: OnceLock<[u8; 32]>,
 }
 
 impl Store {
     pub(crate) fn new(place: Place) -> Self {
-        Self { place, me: Owner(new_id()), is_crowded: false.into(), key: OnceLock::new() }
+        Self { place, me: Owner(new_id()), key: OnceLock::new() }
     }
 
     /// A connection to the state, in this release's format.

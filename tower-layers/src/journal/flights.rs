@@ -48,10 +48,6 @@ impl Flights {
         }
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.0.lock().len()
-    }
-
     pub(super) async fn drain(&self) {
         let open: Vec<_> = self.0.lock().values().cloned().collect();
         for watcher in open {

@@ -137,13 +137,6 @@ impl<S: Inner> Write<S> {
 
         let late = reply.late.take();
         journal.keep(&reply);
-        // A name's success must never turn into a doubt. And the last write in flight waits for its commit,
-        // which takes the earlier verdicts with it.
-        let is_plain = word.is_success() && late.is_none() && !intent.named;
-        if is_plain && journal.ledger().is_crowded() && journal.0.flights.len() > 1 {
-            journal.ledger().settle_behind(operation.id(), word);
-            return reply;
-        }
         let settled = journal.ledger().settle(operation.id(), word, late.is_some()).await;
         match settled.inspect_err(unsettled).ok().and_then(|settled| settled.verdict) {
             // The late answer to an earlier call came while this one was looking.
