@@ -4,7 +4,8 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use surecall_health_core::{
-    Attempt, Body, Call, Code, Effect, Fault, Judge, Late, Receipt, Reply, Signals, Status, Verdict,
+    Attempt, Body, Call, Code, Effect, EffectClass, Fault, Judge, Late, Receipt, Reply, Signals, Status,
+    Verdict,
     operation::{Admission, Intent, Mode, Operation},
 };
 use surecall_ledger::{Ledger, LedgerError, approvals::Claim};
@@ -135,6 +136,11 @@ impl<S: Inner> Write<S> {
             _ => {}
         }
 
+        // It may be sent again before its late answer comes, and then only an effect ends the doubt.
+        if operation.intent.class != EffectClass::Write && reply.verdict.status == Status::Uncertain {
+            let doubt = reply.verdict.clone();
+            reply = reply.after_doubt(&doubt);
+        }
         let late = reply.late.take();
         journal.keep(&reply);
         let settled = journal.ledger().settle(operation.id(), word, late.is_some()).await;
