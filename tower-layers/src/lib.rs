@@ -6,7 +6,7 @@
 //!
 //! A transport and [`Timeout`] answer with an [`Attempt`]; [`Classify`] turns that into a [`Reply`], which
 //! all the others pass up. A failure is a reply like any other, because it must say whether the tool
-//! ran. So no future here resolves to an error: only `poll_ready` passes on the inner service's.
+//! ran. So no layer here makes an error of its own.
 //!
 //! ```
 //! use surecall_health_core::{Attempt, Call, HttpStatus, Json, Status};
@@ -42,11 +42,15 @@ mod verify;
 
 pub use self::{
     access::{Access, AccessLayer},
+    approve::{Approve, ApproveLayer, AskUser, Gating, Lookout, Sighting},
+    breaker::{Break, BreakFuture, Breaker, BreakerLayer},
     classify::{Classified, Classify, ClassifyLayer},
     journal::{Abandoned, Arrived, DeferReceipt, Journal, JournalLayer, Journaling, Writes},
+    record::{Propagate, Record, RecordFuture, RecordLayer, error_type},
+    refresh::{Refresh, RefreshLayer, Refreshing},
     retry::{Budget, Retry, RetryLayer, RetryPolicy, Retrying},
     send::Inner,
+    task::{FollowTask, Following, TaskHint, TaskLayer, task_id},
     timeout::{Timeout, TimeoutLayer},
     verify::{Settling, Verify, VerifyLayer},
 };
-pub use self::{approve::*, breaker::*, record::*, refresh::*, task::*};

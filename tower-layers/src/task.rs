@@ -21,7 +21,7 @@ use tower::{Layer, Service};
 
 use crate::{
     ClassifyLayer, TimeoutLayer,
-    send::{Inner, resend},
+    send::{Inner, Spare, resend},
     timeout::after,
 };
 
@@ -75,11 +75,11 @@ pub fn task_id(result: &Object) -> Option<String> {
     id.as_text().map(Into::into)
 }
 
-impl<S> Layer<S> for TaskLayer {
+impl<S: Clone> Layer<S> for TaskLayer {
     type Service = FollowTask<S>;
 
     fn layer(&self, inner: S) -> FollowTask<S> {
-        FollowTask { inner, settings: self.clone() }
+        FollowTask { spare: Spare::new(self.clone(), &inner), inner }
     }
 }
 
@@ -87,7 +87,7 @@ impl<S> Layer<S> for TaskLayer {
 #[derive(Clone, Debug)]
 pub struct FollowTask<S> {
     inner: S,
-    settings: TaskLayer,
+    spare: Arc<Spare<TaskLayer, S>>,
 }
 
 impl<S: Inner> Service<Call> for FollowTask<S> {
@@ -100,7 +100,7 @@ impl<S: Inner> Service<Call> for FollowTask<S> {
     }
 
     fn call(&mut self, call: Call) -> Self::Future {
-        Following { reply: self.inner.call(call.clone()), follower: Some((self.clone(), call)) }
+        Following { reply: self.inner.call(call.clone()), follower: Some((self.spare.clone(), call)) }
     }
 }
 
@@ -110,7 +110,7 @@ pin_project_lite::pin_project! {
     pub struct Following<S: Inner> {
         #[pin]
         reply: S::Future,
-        follower: Option<(FollowTask<S>, Call)>,
+        follower: Option<(Arc<Spare<TaskLayer, S>>, Call)>,
     }
 }
 
@@ -132,14 +132,14 @@ impl<S: Inner> Future for Following<S> {
     }
 }
 
-impl<S: Inner> FollowTask<S> {
+impl<S: Inner> Spare<TaskLayer, S> {
     /// The final reply to `call`, whose `first` may tell of a task.
-    async fn finish(self, first: Reply, call: Call) -> Reply {
+    async fn finish(self: Arc<Self>, first: Reply, call: Call) -> Reply {
         let Some(created) = first.result().filter(|_| first.verdict.code == Some(Code::TaskRunning)) else {
             return first;
         };
-        let (started, Self { inner, settings: TaskLayer { judge, max_time } }) = (Instant::now(), self);
-        let mut task = Task { inner, id: task_id(created).unwrap_or_default(), call };
+        let (started, TaskLayer { judge, max_time }) = (Instant::now(), self.settings.clone());
+        let mut task = Task { inner: self.service(), id: task_id(created).unwrap_or_default(), call };
         let state = created.object("task").unwrap_or_else(|| created.clone());
         let mut attempt = timeout_at(after(started, max_time), task.follow(state))
             .await
@@ -163,13 +163,15 @@ impl<S: Inner> Task<S> {
         let hint = self.call.extension::<TaskHint>().cloned().unwrap_or_default();
         let (signals, mut cancelled, mut blind) = (self.call.signals().clone(), false, 0);
         while blind < BLIND_LOOKS {
-            tokio::select! {
-                () = sleep(pause(&state)), if !has_ended(&state) || blind > 0 => {}
-                () = std::future::ready(()), if has_ended(&state) && blind == 0 => {}
-                () = hint.0.notified() => {}
-                () = signals.cancelled(), if !cancelled => {
-                    cancelled = true;
-                    drop(self.ask("tasks/cancel").await);
+            if !has_ended(&state) || blind > 0 {
+                tokio::select! {
+                    biased;
+                    () = signals.cancelled(), if !cancelled => {
+                        cancelled = true;
+                        drop(self.ask("tasks/cancel").await);
+                    }
+                    () = hint.0.notified() => {}
+                    () = sleep(pause(&state)) => {}
                 }
             }
             let mut reply = self.ask("tasks/get").await;

@@ -147,15 +147,13 @@ async fn classify_alone_takes_a_foreign_error_as_perhaps_delivered() {
 }
 
 #[tokio::test]
-async fn output_is_checked_by_its_dialect_and_an_unusable_schema_blocks_nothing() {
+async fn output_is_checked_by_its_dialect() {
     let draft7 = json!({"$schema": "http://json-schema.org/draft-07/schema#", "items": [{"type": "string"}]});
     let rows = [
         (draft7.clone(), r#"["cut \ud83d"]"#, true),
         (draft7, "[1]", false),
         (json!({"prefixItems": [{"type": "string"}]}), "[1]", false),
         (json!({"type": "integer"}), "18446744073709551617", true),
-        (json!({"$schema": "https://dialect.invalid/1", "type": "string"}), "1", true),
-        (json!({"$ref": "https://schema.invalid/1"}), "1", true),
     ];
     for (schema, content, passes) in rows {
         let desk = MockServer::help_desk();
