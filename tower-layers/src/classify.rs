@@ -65,17 +65,6 @@ impl ClassifyLayer {
         }
     }
 
-    /// [`judged`](Self::judged), for a caller that cannot wait: a slow check blocks its thread.
-    pub(crate) fn judge(&self, attempt: Attempt, class: EffectClass, started: Instant) -> Reply {
-        let mut reply = self.unchecked(attempt, class, started);
-        if let Some((schema, content)) = self.to_check(&reply) {
-            let checked = schema.check_here(content);
-            let checked = checked.unwrap_or_else(|| schema.clone().check_blocking(content.clone()));
-            self.apply(checked, &mut reply, class);
-        }
-        reply
-    }
-
     fn unchecked(&self, mut attempt: Attempt, class: EffectClass, started: Instant) -> Reply {
         let late = attempt.late.take();
         let mut reply = self.0.judge.judge(attempt, class);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use surecall_health_core::{Attempt, Call, Code, EffectClass, Fault, Judge, Reply};
+use surecall_health_core::{Attempt, Call, Code, EffectClass, Fault, Judge, Reply, Status, Verdict};
 use tower::{BoxError, Service, ServiceExt};
 
 /// A service that our layers can wrap. It is implemented for every service that fits.
@@ -64,6 +64,11 @@ pub(crate) async fn resend<S: Inner>(inner: &mut S, call: Call) -> Reply {
             Judge::default().judge(Attempt::not_sent(fault), call.class())
         }
     }
+}
+
+/// The verdict of an attempt before the last of `reply`, if that may still take effect.
+pub(crate) fn earlier_doubt(reply: &Reply) -> Option<Verdict> {
+    reply.earlier.iter().map(|it| &it.verdict).rfind(|it| it.status == Status::Uncertain).cloned()
 }
 
 /// The reply to a call whose inner future failed.

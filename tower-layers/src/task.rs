@@ -21,7 +21,7 @@ use tower::{Layer, Service};
 
 use crate::{
     ClassifyLayer, TimeoutLayer,
-    send::{Inner, Spare, resend},
+    send::{Inner, Spare, earlier_doubt, resend},
     timeout::after,
 };
 
@@ -120,13 +120,17 @@ impl<S: Inner> Future for Following<S> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let mut reply = ready!(this.reply.poll(cx))?;
-        if let Some((follower, call)) = this.follower.take() {
-            if let Some(late) = reply.late.take() {
-                // The answer to an attempt that timed out may be a task too.
-                reply.late = Some(Late::new(async move { follower.finish(late.await, call).await }));
-            } else if reply.verdict.code == Some(Code::TaskRunning) {
-                reply.late = Some(Late::new(follower.finish(reply.clone(), call)));
-            }
+        // The answer to an attempt that timed out may be a task too.
+        if (reply.late.is_some() || reply.verdict.code == Some(Code::TaskRunning))
+            && let Some((follower, call)) = this.follower.take()
+        {
+            let (mut first, doubt) = (reply.clone(), earlier_doubt(&reply));
+            reply.late = Some(Late::new(async move {
+                if let Some(late) = first.late.take() {
+                    first = late.await;
+                }
+                doubt.iter().fold(follower.finish(first, call).await, Reply::after_doubt)
+            }));
         }
         Poll::Ready(Ok(reply))
     }
@@ -146,7 +150,7 @@ impl<S: Inner> Spare<TaskLayer, S> {
             .unwrap_or_else(|_| lost(Code::Timeout, &format!("its task did not end within {max_time:?}")));
         // The server took the call, so no error can mean that it never ran.
         attempt.started = true;
-        let mut reply = judge.judge(attempt, task.call.class(), started);
+        let mut reply = judge.judged(attempt, task.call.class(), started).await;
         reply.verdict.attempts = first.verdict.attempts;
         reply
     }

@@ -10,7 +10,7 @@ use std::{
 use futures_util::{FutureExt, future::BoxFuture};
 use surecall_health_core::{
     Baseline, Body, Call, Effect, EffectClass, Finding, Late, Pointer, Reply, RetryOwner, Status, Timestamp,
-    operation::Mode,
+    Verdict, operation::Mode,
 };
 use surecall_verifiers::{Anchor, Probe, Verifier};
 use tokio::time::{Instant, sleep_until, timeout};
@@ -18,7 +18,7 @@ use tower::{Layer, Service};
 
 use crate::{
     journal::Journaled,
-    send::{Inner, resend, send, take_ready},
+    send::{Inner, earlier_doubt, resend, send, take_ready},
     timeout::after,
 };
 
@@ -103,6 +103,8 @@ struct Check {
     journaled: Option<Journaled>,
     since: Timestamp,
     baseline: Baseline,
+    /// The verdict of an attempt that was sent again unsettled, and may still take effect.
+    doubt: Option<Verdict>,
 }
 
 impl Check {
@@ -116,7 +118,7 @@ impl Check {
             operation.map_or(Baseline::Unknown, |it| it.baseline)
         };
         let since = operation.map_or_else(Timestamp::now, |it| it.started_at);
-        Self { layer, call, journaled, since, baseline }
+        Self { layer, call, journaled, since, baseline, doubt: None }
     }
 
     async fn run(mut self, mut inner: impl Inner) -> Reply {
@@ -137,6 +139,9 @@ impl Check {
             return reply.map_verdict(|verdict| verdict.after_second_look(finding, self.baseline));
         }
 
+        if self.call.class() == EffectClass::Idempotent {
+            self.doubt = earlier_doubt(&reply).or_else(|| self.journaled_doubt());
+        }
         let (reply, absent) = self.reconcile(reply).await;
         let still_open =
             reply.late.is_some() || self.journaled.as_ref().is_some_and(|it| it.operation.listener.is_some());
@@ -147,6 +152,16 @@ impl Check {
         self.note(Baseline::Clear).await;
         let again = resend(&mut inner, self.call.clone()).await.following(reply, RetryOwner::Verify);
         self.reconcile(again).await.0
+    }
+
+    fn journaled_doubt(&self) -> Option<Verdict> {
+        let Journaled { operation, mode, .. } = self.journaled.as_ref()?;
+        let last = operation.verdict.as_ref().filter(|last| last.effect == Effect::Unknown)?;
+        match mode {
+            Mode::Reconcile => Some(last.clone()),
+            Mode::Continue => Some(Verdict::interrupted()),
+            _ => None,
+        }
     }
 
     /// Weighs `reply` against the destination. Also says whether the write is proven absent.
@@ -161,6 +176,10 @@ impl Check {
                 }
                 let reported = reply.verdict.is_success();
                 reply.verdict = reply.verdict.after_look(finding, self.baseline);
+                // A success ends an earlier doubt only if it stands.
+                if let Some(doubt) = self.doubt.as_ref().filter(|_| reported && !absent) {
+                    reply.verdict = reply.verdict.after_doubt(doubt);
+                }
                 if reply.verdict.is_success() && !reported {
                     // Whatever came in place of the result must not pass for it.
                     reply.body = Body::None;

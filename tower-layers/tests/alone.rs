@@ -110,6 +110,29 @@ async fn verify_alone_looks_before_and_after_and_reconciles() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_resend_whose_success_does_not_stand_leaves_the_first_attempt_in_doubt() {
+    // With one attempt the resend is a repeat's, and with two it is a retry.
+    for (attempts, calls) in [(1, 2), (2, 1)] {
+        let desk = MockServer::help_desk();
+        desk.once("create_ticket", Script::reset());
+        let mut writes = Writes::new("agent", "desk");
+        writes.verifiable = true;
+        let service = ServiceBuilder::new()
+            .layer(Journal::new(Ledger::memory()).layer(writes))
+            .layer(VerifyLayer::new(Arc::new(from_fn(|_| ready(Ok::<_, ()>(false)))), Settling::default()))
+            .layer(RetryLayer::new(RetryPolicy { attempts, ..RetryPolicy::default() }, Budget::default()))
+            .layer(ClassifyLayer::default())
+            .service(desk.clone());
+        for _ in 0..calls {
+            let reply =
+                service.clone().oneshot(ticket("a").with_class(EffectClass::Idempotent)).await.unwrap();
+            assert_eq!(reply.verdict.status, Status::Uncertain, "{attempts} attempts");
+        }
+        assert_eq!(desk.calls("create_ticket"), 2);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn timeout_alone_leaves_a_write_listening() {
     let desk = MockServer::help_desk();
     desk.once("create_ticket", Script::answer().after_commit().after(5 * SECOND));

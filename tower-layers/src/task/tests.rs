@@ -2,11 +2,11 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use surecall_health_core::{Attempt, Call, Code, Effect, Json, Reply, RpcError, Status};
+use surecall_health_core::{Attempt, Call, Code, Effect, EffectClass, Json, Reply, RpcError, Status};
 use tower::{ServiceBuilder, ServiceExt};
 
 use super::TaskLayer;
-use crate::ClassifyLayer;
+use crate::{ClassifyLayer, RetryLayer};
 
 fn result(value: Value) -> Attempt {
     Attempt::answered(Ok(Json::from(value).as_object().unwrap()))
@@ -18,6 +18,7 @@ async fn follow(call: Call, answers: Vec<Attempt>) -> (Reply, Vec<String>) {
     let seen = methods.clone();
     let service = ServiceBuilder::new()
         .layer(TaskLayer::new(ClassifyLayer::default()).max_time(Duration::from_secs(60)))
+        .layer(RetryLayer::default())
         .layer(ClassifyLayer::default())
         .service_fn(move |call: Call| {
             let mut seen = seen.lock();
@@ -60,6 +61,15 @@ async fn a_task_is_judged_by_its_end() {
         assert_ne!(reply.verdict.effect, Effect::None, "row {row}");
         assert!(methods[1..].iter().all(|method| method == "tasks/get"), "row {row}: {methods:?}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_that_fails_leaves_an_earlier_attempt_in_doubt() {
+    let failed = result(json!({"status": "completed", "result": {"isError": true}}));
+    let answers = vec![super::lost(Code::ConnectionLost, "reset"), created(), failed];
+    let (reply, methods) = follow(export().with_class(EffectClass::Idempotent), answers).await;
+    assert_eq!((reply.verdict.status, reply.verdict.code), (Status::Uncertain, Some(Code::ConnectionLost)));
+    assert_eq!(methods, ["tools/call", "tools/call", "tasks/get"]);
 }
 
 #[tokio::test(start_paused = true)]
