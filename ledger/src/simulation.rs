@@ -1,6 +1,6 @@
 //! A state for deterministic simulations, whose processes, faults and clock are in the test's hands.
 //!
-//! The transactions are the real ones, run inline on SQLite in memory.
+//! The transactions are the real ones, run on SQLite in memory with no thread of their own.
 //!
 //! ```
 //! use surecall_ledger::simulation::{Simulated, StoreFault};
@@ -23,15 +23,19 @@ mod tests;
 use std::{
     cell::Cell,
     collections::HashMap,
-    fmt, io,
-    sync::{Arc, Weak},
+    fmt, io, iter,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
 use jiff::SignedDuration;
 use parking_lot::{Condvar, Mutex};
 use surecall_health_core::{Timestamp, operation::Owner};
 use surecall_oauth_refresh::MemoryStore;
-use tokio::time::Instant;
+use tokio::{sync::mpsc, time::Instant};
 
 pub(crate) use self::{
     link::Link,
@@ -40,14 +44,15 @@ pub(crate) use self::{
 use crate::{
     Ledger,
     error::{LedgerError, Result},
+    lane::{Lane, Worker, run_inline},
     schema,
     sql::Connection,
     sqlite::Sqlite,
-    store::Place,
+    store::{Place, Store},
 };
 
-/// When every simulation starts: 2030-01-01.
-const EPOCH: Timestamp = Timestamp::constant(1_893_456_000, 0);
+/// When every simulation starts: 2020-01-01. It lies in the past, as a verifier doubts a record from the future.
+const EPOCH: Timestamp = Timestamp::constant(1_577_836_800, 0);
 
 thread_local! {
     /// The emptied database of the last simulation. Making the tables would cost more than most runs.
@@ -76,12 +81,13 @@ struct World {
     processes: Mutex<HashMap<Owner, Weak<Process>>>,
     credentials: MemoryStore,
     faults: Mutex<Faults>,
+    is_reachable: AtomicBool,
     started: Instant,
     jumped: Mutex<SignedDuration>,
 }
 
 impl Simulated {
-    /// An empty state, whose clock starts at 2030-01-01 and follows tokio's.
+    /// An empty state, whose clock starts at 2020-01-01 and follows tokio's.
     ///
     /// # Panics
     ///
@@ -94,14 +100,33 @@ impl Simulated {
             processes: Mutex::default(),
             credentials: MemoryStore::default(),
             faults: Mutex::new(Box::new(|| None)),
+            is_reachable: true.into(),
             started: Instant::now(),
             jumped: Mutex::default(),
         }))
     }
 
-    /// Another process on this state. It lives until it is killed, or its last clone is dropped.
+    /// Another process on this state. It lives until it is killed, or its last clone is dropped. Its
+    /// work is done at once.
     pub fn open(&self) -> Ledger {
-        Ledger::inline(Place::Simulated(Arc::new(Process::new(&self.0))))
+        Ledger::inline(Place::Simulated(Arc::new(Process::new(&self.0, Box::new(Duration::default)))))
+    }
+
+    /// The same, but its work first waits for as long as `pace` says, and what piles up meanwhile is committed
+    /// together, as on a real store. It must be called in a tokio runtime.
+    pub fn open_paced(&self, pace: impl Fn() -> Duration + Send + Sync + 'static) -> Ledger {
+        let process = Arc::new(Process::new(&self.0, Box::new(pace)));
+        let store = Arc::new(Store::new(Place::Simulated(process.clone())));
+        let worker = Arc::new(Mutex::new(Worker::new(&store, None)));
+        let (jobs, mut queue) = mpsc::unbounded_channel();
+        tokio::spawn(async move {
+            while let Some(first) = queue.recv().await {
+                process.wait_for_turn().await;
+                let rest = iter::from_fn(|| queue.try_recv().ok());
+                run_inline(&worker, iter::once(first).chain(rest).collect());
+            }
+        });
+        Ledger::new(store, Lane::Driven(jobs), None)
     }
 
     /// Ends a process at once. Its locks are released, and whatever it still asks fails with no effect.
@@ -114,6 +139,11 @@ impl Simulated {
     /// Asks `faults` once for each commit that writes, and each change to a credential.
     pub fn set_faults(&self, faults: impl FnMut() -> Option<StoreFault> + Send + 'static) {
         *self.0.faults.lock() = Box::new(faults);
+    }
+
+    /// While the state is out of reach, reads fail too.
+    pub fn set_reachable(&self, is_reachable: bool) {
+        self.0.is_reachable.store(is_reachable, Relaxed);
     }
 
     /// Sets the state's clock forward or back. Tokio's is not touched.
@@ -145,6 +175,10 @@ fn create() -> Result<Sqlite> {
     Ok(database)
 }
 
+fn outage() -> LedgerError {
+    LedgerError::Unreachable(Arc::new(io::Error::other("a simulated outage")))
+}
+
 impl World {
     fn now(&self) -> Timestamp {
         let now = EPOCH + self.started.elapsed() + *self.jumped.lock();
@@ -153,7 +187,6 @@ impl World {
 
     /// Decides the fate of a change: an error if it is not to be made, and else what its caller is told.
     fn fate(&self) -> Result<Result<()>> {
-        let outage = || LedgerError::Unreachable(Arc::new(io::Error::other("a simulated outage")));
         match self.faults.lock()() {
             None => Ok(Ok(())),
             Some(StoreFault::Refused) => Err(outage()),

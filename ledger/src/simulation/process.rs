@@ -1,31 +1,48 @@
 //! A pretend process, and its view of the shared credentials.
 
-use std::{collections::HashMap, fmt, sync::Arc};
+use std::{
+    collections::HashMap,
+    fmt,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use secrecy::SecretString;
 use surecall_oauth_refresh::{CredentialStore, StoreFuture, StoreLock};
 
-use super::World;
+use super::{World, outage};
 use crate::error::{LedgerError, Result};
+
+type Pace = Box<dyn Fn() -> Duration + Send + Sync>;
 
 pub(crate) struct Process {
     pub(super) world: Arc<World>,
+    pace: Pace,
     /// The locks that it holds, by key, or `None` once it is killed.
     locks: Mutex<Option<HashMap<String, StoreLock>>>,
 }
 
 impl Process {
-    pub(super) fn new(world: &Arc<World>) -> Self {
-        Self { world: world.clone(), locks: Mutex::new(Some(HashMap::new())) }
+    pub(super) fn new(world: &Arc<World>, pace: Pace) -> Self {
+        Self { world: world.clone(), pace, locks: Mutex::new(Some(HashMap::new())) }
     }
 
     pub(super) fn kill(&self) {
         *self.locks.lock() = None;
     }
 
+    /// Fails if it is killed, or cannot reach the state.
     pub(super) fn must_live(&self) -> Result<()> {
-        self.locks.lock().as_ref().map(drop).ok_or(LedgerError::Stopped)
+        self.locks.lock().as_ref().ok_or(LedgerError::Stopped)?;
+        if self.world.is_reachable.load(Relaxed) { Ok(()) } else { Err(outage()) }
+    }
+
+    pub(super) async fn wait_for_turn(&self) {
+        let wait = (self.pace)();
+        if !wait.is_zero() {
+            tokio::time::sleep(wait).await;
+        }
     }
 }
 
@@ -35,6 +52,7 @@ impl Vault {
     /// Awaits `change`, which does nothing until then, unless a fault forbids it.
     fn change<'a>(&'a self, change: StoreFuture<'a, ()>) -> StoreFuture<'a, ()> {
         Box::pin(async move {
+            self.0.wait_for_turn().await;
             self.0.must_live()?;
             let told = self.0.world.fate()?;
             change.await?;

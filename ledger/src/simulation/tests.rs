@@ -56,3 +56,24 @@ async fn each_simulation_starts_empty_at_the_same_time() {
         assert_eq!(ledger.operation(&id).await.unwrap().unwrap().started_at, EPOCH + Duration::from_secs(5));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn paced_work_waits_and_then_shares_one_commit() {
+    let state = Simulated::new();
+    let (ledger, began) = (state.open_paced(|| Duration::from_secs(1)), Instant::now());
+    once(&state, StoreFault::Refused);
+    let (first, second) = tokio::join!(ledger.check(), ledger.check());
+    assert!(first.is_err() && second.is_err());
+    assert_eq!(began.elapsed(), Duration::from_secs(1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_state_out_of_reach_fails_reads_until_it_is_back() {
+    let state = Simulated::new();
+    let ledger = state.open();
+    for is_reachable in [false, true] {
+        state.set_reachable(is_reachable);
+        assert_eq!(ledger.operations_in_doubt().await.is_ok(), is_reachable);
+        assert_eq!(ledger.load("desk").await.is_ok(), is_reachable);
+    }
+}
