@@ -66,8 +66,9 @@ impl OAuth {
         for (key, text) in endpoints {
             text.map_or(Ok(()), |text| require_secure(&absolute(key, text)?))?;
         }
-        if let Resource::Named(resource) = &self.resource {
-            absolute("resource", resource)?;
+        // It need not be a URI: it is the user's own word, and some issuers take an application's id.
+        if matches!(&self.resource, Resource::Named(name) if matches!(name.trim(), "" | "false" | "true")) {
+            return Err(Error::settings("`resource` takes the server's identifier, or false without quotes"));
         }
         if self.issuer.as_ref().is_some_and(|it| it.contains('?') || it.contains("/.well-known/")) {
             return Err(Error::settings(

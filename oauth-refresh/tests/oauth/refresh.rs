@@ -275,7 +275,7 @@ fn settings_that_cannot_work_safely_are_refused() {
         (SERVER, OAuth::new().issuer("https://auth.example?tenant=a"), "no query"),
         (SERVER, OAuth::new().issuer("https://auth.example/.well-known/openid-configuration"), "no query"),
         (SERVER, OAuth::new().redirect_url("https://app.example/#back"), "no #fragment"),
-        (SERVER, OAuth::new().resource(Resource::Named("false".into())), "`resource` is not a URL"),
+        (SERVER, OAuth::new().resource(Resource::Named("false".into())), "false without quotes"),
         (SERVER, machine(), "need a client secret or a private key"),
     ] {
         let error =

@@ -151,6 +151,18 @@ async fn corrected_settings_are_tried_at_once_and_can_leave_the_resource_out() {
 }
 
 #[tokio::test]
+async fn a_configured_resource_is_sent_as_written() {
+    let (mut server, store, settings) = endpoint().await;
+    let token = answer(&mut server, 200, json!({"access_token": "new"}))
+        .match_body(Matcher::UrlEncoded("resource".into(), "desk-app".into()))
+        .create();
+
+    meet_401(&store.process(SERVER, &settings.resource(Resource::Named("desk-app".into())))).await.unwrap();
+
+    token.assert();
+}
+
+#[tokio::test]
 async fn an_endpoint_that_refuses_a_scope_is_asked_without() {
     let (mut server, store, settings) = endpoint().await;
     let refusal = json!({"error": "invalid_request", "error_description": "scope parameter not supported"});
