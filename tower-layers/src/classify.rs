@@ -37,7 +37,7 @@ struct Settings {
 }
 
 impl ClassifyLayer {
-    /// Checks each success against `schema`, in the dialect that it declares, or else as 2020-12.
+    /// Checks each success against `schema`, in the dialect that it declares, or else the newest that fits.
     ///
     /// Nothing is ever fetched. A result that cannot be checked, because the schema is unusable or the
     /// check takes too long, is no success. A check that is not quick runs on a thread of its own.

@@ -24,13 +24,14 @@ const MOST_OBJECTS: usize = 10_000;
 const MOST_COMPILED: usize = 50_000;
 /// Shared out between a schema's patterns.
 const PATTERN_MEMORY: usize = 32 << 20;
-const BACKTRACKS: usize = 100_000;
 /// A check gets this long, and a second more for each so many bytes of content.
 const TIME: Duration = Duration::from_secs(2);
 const BYTES_A_SECOND: usize = 4 << 20;
+const TIME_TO_EXPLAIN: Duration = Duration::from_millis(50);
 
 /// What is small enough to try on the caller's thread, and what it may use there.
-const SMALL_BYTES: usize = 256 << 10;
+const SMALL_SCHEMA: usize = 32 << 10;
+const SMALL_CONTENT: usize = 256 << 10;
 const SMALL_OBJECTS: usize = 256;
 const SHORT_TIME: Duration = Duration::from_millis(5);
 const SHORT_STACK: usize = 128 << 10;
@@ -50,8 +51,8 @@ pub(super) struct Schema {
 #[derive(Default)]
 struct Survey {
     objects: usize,
-    /// How many parts have an `$id` of their own.
-    resources: usize,
+    /// The `$id` of each part that has one. They are numbered from 1, and the whole schema is 0.
+    resources: Vec<String>,
     /// The references that may lead out of a resource, each with that resource's number.
     crossings: HashSet<(usize, String)>,
     patterns: HashSet<String>,
@@ -67,7 +68,8 @@ impl Schema {
     /// The outcome, if it can be had without holding up the other calls on this thread.
     pub(super) fn check_here(&self, content: &Json) -> Option<Checked> {
         let is_small = self.survey.as_ref().map_or(true, Survey::is_light)
-            && self.source.raw().len().max(content.raw().len()) <= SMALL_BYTES;
+            && self.source.raw().len() <= SMALL_SCHEMA
+            && content.raw().len() <= SMALL_CONTENT;
         // Without unwinding, a check that has begun cannot be ended.
         (is_small && cfg!(panic = "unwind")).then(|| self.check(content, SHORT_TIME, SHORT_STACK))?
     }
@@ -83,7 +85,7 @@ impl Schema {
         let time = TIME + Duration::from_secs((content.raw().len() / BYTES_A_SECOND) as u64);
         let checked = worker::run(time, move || self.check(&content, time, worker::STACK / 4));
         checked.flatten().unwrap_or_else(|| {
-            Err(format!("the check is too costly, and was ended within {} s", time.as_secs()))
+            Err(format!("the check is too costly: it needs over {} s, or goes too deep", time.as_secs()))
         })
     }
 
@@ -102,23 +104,53 @@ impl Schema {
             return Some(Ok(()));
         }
         // Finding the place keeps the errors of every branch, which can take far more time and memory.
-        let reason = within(Instant::now() + SHORT_TIME, stack, || validator.validate(root).err().map(unmet));
-        Some(Err(reason.flatten().unwrap_or_else(|| "it does not meet it".into())))
+        let reason = within(Instant::now() + time.min(TIME_TO_EXPLAIN), stack, || {
+            validator.validate(root).err().map(unmet)
+        });
+        Some(Err(reason.flatten().unwrap_or_else(|| "it does not meet the schema".into())))
     }
 
     fn compile(&self) -> Result<Validator<MeteredText>, String> {
         let share = PATTERN_MEMORY / self.survey.as_ref()?.patterns.len().max(4);
+        let patterns = || PatternOptions::fancy_regex().size_limit(share);
         let mut schema = decode(&self.source)?;
-        if Draft::default().detect(&schema) == Draft::Unknown {
-            schema.as_object_mut().and_then(|schema| schema.remove("$schema"));
+        // Generators that name no dialect often write an older one.
+        let mut drafts = vec![Draft::Draft202012, Draft::Draft7, Draft::Draft4];
+        match Draft::Unknown.detect(&schema) {
+            Draft::Unknown => _ = schema.as_object_mut().and_then(|schema| schema.remove("$schema")),
+            declared => drafts = vec![declared],
         }
-        let patterns = PatternOptions::fancy_regex().backtrack_limit(BACKTRACKS).size_limit(share);
-        // Formats are annotations: a server whose timestamps lack a zone has still done its work.
-        let options = jsonschema::options_for::<MeteredText>().offline().should_validate_formats(false);
-        options.with_pattern_options(patterns).build(&schema).map_err(|error| match error.kind() {
-            ValidationErrorKind::Referencing(_) => "refers to something that is not in it".into(),
-            _ => format!("is not valid at `{}`", one_line(error.instance_path().as_str())),
+        let build = |schema: &Value, draft| {
+            // Formats are annotations: a server whose timestamps lack a zone has still done its work.
+            let options = jsonschema::options_for::<MeteredText>().offline().should_validate_formats(false);
+            options.with_draft(draft).with_pattern_options(patterns()).build(schema).map_err(flaw)
+        };
+        build(&schema, drafts[0]).or_else(|first| {
+            escape_dashes(&mut schema);
+            drafts.iter().find_map(|draft| build(&schema, *draft).ok()).ok_or(first)
         })
+    }
+}
+
+/// JavaScript reads the dash in `[\w-.]` as itself, and our engine only if it is escaped.
+fn escape_dashes(schema: &mut Value) {
+    schema.as_array_mut().into_iter().flatten().for_each(escape_dashes);
+    for (key, member) in schema.as_object_mut().into_iter().flatten() {
+        match member {
+            Value::String(pattern) if key == "pattern" && !pattern.contains(r"\\") => {
+                for class in [r"\w", r"\d", r"\s"] {
+                    *pattern = pattern.replace(&format!("{class}-"), &format!(r"{class}\-"));
+                }
+            }
+            _ => escape_dashes(member),
+        }
+    }
+}
+
+fn flaw(error: ValidationError<'_>) -> String {
+    match error.kind() {
+        ValidationErrorKind::Referencing(_) => "refers to something that is not in it".into(),
+        _ => format!("cannot be compiled at `{}`", one_line(error.instance_path().as_str())),
     }
 }
 
@@ -151,10 +183,11 @@ impl Survey {
     }
 
     fn add(&mut self, value: &Value, mut resource: usize) {
-        let is_resource = |key| value[key].as_str().is_some_and(|id| !id.starts_with('#'));
-        if self.objects > 0 && (is_resource("$id") || is_resource("id")) {
-            self.resources += 1;
-            resource = self.resources;
+        let id =
+            ["$id", "id"].into_iter().find_map(|key| value[key].as_str().filter(|id| !id.starts_with('#')));
+        if let Some(id) = id.filter(|_| self.objects > 0) {
+            self.resources.push(id.into());
+            resource = self.resources.len();
         }
         self.objects += usize::from(value.is_object());
         value.as_array().into_iter().flatten().for_each(|item| self.add(item, resource));
@@ -177,8 +210,16 @@ impl Survey {
 
     /// A part is compiled again for each path of resources that leads to it, and nothing can end that.
     fn compiled_objects(&self) -> usize {
-        let crossings = if self.resources == 0 { 0 } else { self.crossings.len() };
-        (1..=crossings).fold(self.objects, usize::saturating_mul)
+        let inner: Vec<_> = self.crossings.iter().filter(|(from, _)| *from > 0).map(|(_, to)| to).collect();
+        if inner.is_empty() {
+            return self.objects;
+        }
+        // A path takes only one reference from the top, unless it can get back there.
+        let parts: HashSet<_> = self.resources.iter().collect();
+        let turns =
+            if inner.iter().all(|to| parts.contains(to)) { inner.len() } else { self.crossings.len() };
+        let starts = (self.crossings.len() - turns).max(1);
+        (1..=turns).fold(self.objects.saturating_mul(starts), usize::saturating_mul)
     }
 
     /// Whether it compiles at once, and does little between two steps.

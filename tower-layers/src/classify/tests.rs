@@ -61,10 +61,26 @@ fn a_check_ends_when_time_or_stack_runs_out() {
 }
 
 #[test]
+fn schemas_as_generators_write_them_are_checked() {
+    let parts: serde_json::Map<_, _> =
+        (0..20).map(|n| (format!("T{n}"), json!({"$id": format!("T{n}"), "type": "string"}))).collect();
+    let references: Vec<_> = parts.keys().map(|id| json!({"$ref": id})).collect();
+    let rows = [
+        (json!({"items": [{"type": "number"}]}), "[1]", r#"["a"]"#),
+        (json!({"minimum": 0, "exclusiveMinimum": true}), "1", "0"),
+        (json!({"pattern": r"^[\w-.]+$"}), r#""a-b.c""#, r#""a b""#),
+        (json!({"allOf": references, "$defs": parts}), r#""a""#, "1"),
+    ];
+    for (schema, good, bad) in rows {
+        assert_eq!((check(&schema, good), check(&schema, bad).is_ok()), (Ok(()), false), "{schema}");
+    }
+}
+
+#[test]
 fn what_cannot_be_checked_does_not_pass() {
     let rows = [
         (json!({"$ref": "https://schema.invalid/1"}), "1", "refers to something"),
-        (json!({"properties": {"a": {"type": "any"}}}), "{}", "not valid at `/properties/a/type`"),
+        (json!({"properties": {"a": {"type": "any"}}}), "{}", "compiled at `/properties/a/type`"),
         (json!({"required": ["a"]}), r#"{"b": 1e999}"#, "too large to check"),
         (json!({"description": "x".repeat(1 << 20)}), "1", "over the limit"),
         (json!({"allOf": vec![json!({}); 10_000]}), "1", "more than 10000"),
