@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use surecall_health_core::{Body, Call, Code, EffectClass, Json, Object, Reply};
+use surecall_health_core::{Call, Code, EffectClass, Json, Object, Reply};
 use tower::ServiceExt;
 
 use crate::stack::Stack;
@@ -41,15 +41,14 @@ impl Catalog {
     pub(crate) async fn fetch(requests: &Stack, most_bytes: usize) -> Result<Self, Box<Reply>> {
         let (mut catalog, mut params, mut bytes) = (Self::default(), Object::new(), 0);
         let mut cursors = HashSet::new();
-        // An empty cursor is a cursor, but some servers mean the end by it. They refuse it, or start over.
+        // An empty cursor is a cursor, but some servers mean the end by it. They fail on it, or start over.
         let empty = Json::from("");
         loop {
             let may_have_ended = params.get("cursor") == Some(&empty);
             let call = Call::request("tools/list", params).with_class(EffectClass::Read);
             let Ok(reply) = requests.clone().oneshot(call).await;
             let Some(page) = reply.result().filter(|_| reply.verdict.is_success()) else {
-                let has_ended = may_have_ended && matches!(reply.body, Body::Error(_));
-                return if has_ended { Ok(catalog) } else { Err(reply.into()) };
+                return if may_have_ended { Ok(catalog) } else { Err(reply.into()) };
             };
             let cursor = catalog.add_page(page).filter(|next| !(may_have_ended && cursors.contains(next)));
             let Some(cursor) = cursor else { return Ok(catalog) };

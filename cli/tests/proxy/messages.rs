@@ -174,6 +174,7 @@ async fn an_empty_cursor_is_followed_and_may_be_the_end() {
     for (row, first, second) in [
         ("a cursor", page("other", json!("")), page("echo", Value::Null)),
         ("starts over", page("echo", json!("")), page("echo", json!(""))),
+        ("refused in plain text", page("echo", json!("")), Script::http(400)),
         ("refused", page("echo", json!("")), Script::rpc_error(-32602, "bad cursor")),
     ] {
         let site = Site::new("").await;
