@@ -24,7 +24,7 @@ use crate::{
 /// ```
 /// # use surecall_transports::Http;
 /// let desk = Http::new("https://desk.example/mcp")?.header("X-Team", "support")?.max_message_size(1 << 20);
-/// assert_eq!(desk.url().path(), "/mcp");
+/// assert_eq!(format!("{desk:?}"), r#"Http("desk.example")"#);
 /// # Ok::<(), surecall_transports::SetupError>(())
 /// ```
 #[derive(Clone)]
@@ -61,11 +61,6 @@ impl Http {
     #[must_use]
     pub fn fresh(&self) -> Self {
         Self(Client::new(self.0.connector().clone()))
-    }
-
-    /// The server's URL, without any user name or password.
-    pub fn url(&self) -> &url::Url {
-        &self.0.connector().origin.home.url
     }
 }
 

@@ -125,8 +125,9 @@ impl Remnant {
             Err(cut) => (cut.id, cut.has_method),
         };
         let trailing = || {
-            let members = &end[memchr::memmem::rfind(end, br#""id""#)?..];
-            Object::parse([b"{", members].concat()).ok()?.remove("id")
+            // After a backslash, it is the end of another key.
+            let at = memchr::memmem::rfind(end, br#""id""#).filter(|&at| !end[..at].ends_with(b"\\"))?;
+            Object::parse([b"{", &end[at..]].concat()).ok()?.remove("id")
         };
         let says_so = |edge| memchr::memmem::find(edge, br#""jsonrpc""#).is_some();
         Self {
