@@ -76,6 +76,19 @@ async fn memory_and_descriptors_stay_flat_under_faults() {
     check_flat(&samples, if length < WARM_UP { WARMING } else { 1 });
 }
 
+#[test]
+fn a_slow_leak_would_be_caught() {
+    for (kilobytes, descriptors, is_flat) in [(0_usize, 0_usize, true), (4000, 0, false), (0, 30, false)] {
+        let usage = |n: usize| Usage {
+            kilobytes: kilobytes * n / 100,
+            descriptors: descriptors * n / 100,
+            children: 0,
+        };
+        let samples: Vec<_> = (0..100).map(usage).collect();
+        assert_eq!(std::panic::catch_unwind(|| check_flat(&samples, 1)).is_ok(), is_flat);
+    }
+}
+
 /// Waits until the sessions have run out, and only the listener, the state and the runtime are left.
 async fn rest(pid: u32) -> Usage {
     for _ in 0..600 {

@@ -1,7 +1,8 @@
 //! What a client may send, or fail to read.
 
-use std::{process::Stdio, time::Duration};
+use std::{os::fd::AsFd, process::Stdio, time::Duration};
 
+use nix::fcntl::{FcntlArg, fcntl};
 use reqwest::Method;
 use serde_json::{Value, json};
 use surecall_testkit::{MockServer, Script};
@@ -76,6 +77,22 @@ async fn a_line_with_no_end_is_refused_once_and_before_it_ends() {
         client.works().await;
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_pipe_is_widened_only_once_a_long_line_needs_it() {
+    let site = Site::new("").await;
+    let mut client = Bare::start(&site);
+    let sizes = |client: &mut Bare| {
+        let pipes = [client.input.as_fd(), client.output.get_mut().get_ref().as_fd()];
+        pipes.map(|pipe| fcntl(pipe, FcntlArg::F_GETPIPE_SZ).unwrap())
+    };
+    let at_first = sizes(&mut client);
+    client.works().await;
+    assert_eq!(sizes(&mut client), at_first);
+    client.write(&call("long", "echo", &json!({"text": "x".repeat(100_000)}).to_string())).await;
+    client.read().await;
+    assert_eq!(sizes(&mut client), [1 << 20; 2]);
 }
 
 #[tokio::test]
