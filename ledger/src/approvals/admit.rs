@@ -24,9 +24,13 @@ pub(crate) fn claim(
     }
     let covered = match (claim, &operation.approval) {
         (Claim::Propose { proposal, .. }, Some(id)) => {
+            // A later request has taken over, even if the clock has been set back since.
+            let is_replaced =
+                mode == Mode::Continue && table::newest(tx, proposal.subject)?.is_some_and(|it| it.id != *id);
             // A resend only finishes what was sent in time. What waited may not have started at all.
             let is_in_time = |first: &Request| mode != Mode::Continue || is_within_grant(first, now);
-            table::find(tx, id)?.is_some_and(|first| first.still_covers(proposal) && is_in_time(&first))
+            table::find(tx, id)?
+                .is_some_and(|first| first.still_covers(proposal) && is_in_time(&first) && !is_replaced)
         }
         _ => false,
     };
