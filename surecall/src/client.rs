@@ -181,7 +181,8 @@ impl Surecall {
     /// credentials and ledger stay as they are.
     ///
     /// While the new rules do not fit the server's tools, the last good settings stay in use, and
-    /// [`check`](Self::check) says why. A tool that only the new ones gate or disable is refused meanwhile.
+    /// [`check`](Self::check) says why. A tool that the new ones disable, or put under a new or changed
+    /// rule, is refused meanwhile.
     pub fn reconfigure(&self, builder: Builder) -> Result<(), Error> {
         builder.policy.check()?;
         self.session.server.policy.store(builder.policy.into());

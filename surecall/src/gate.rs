@@ -37,7 +37,7 @@ pub use surecall_ledger::approvals::{ApprovalError, Approvals, AuditQuery, Filte
 pub use surecall_tower_layers::AskUser;
 use url::Url;
 
-pub(crate) use self::bound::{BoundGate, would_cover};
+pub(crate) use self::bound::{BoundGate, is_newly_ruled};
 pub use self::checkpoint::Checkpoint;
 use crate::{
     Builder, Error,

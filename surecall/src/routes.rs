@@ -86,9 +86,13 @@ impl Router {
                 return stack::unsent(session, &policy, tool, Reply::not_sent(Code::GateUnavailable, cause));
             }
             // A server that cannot list its tools may still run them. What is known of them stays in use.
-            Err(_) => {
+            Err(failure) => {
                 let routes = self.install(session, self.catalog().unwrap_or_default()).await;
                 self.invalidate();
+                // With no list, a verifier's lookup only seems to be missing.
+                if routes.catalog.get(tool).is_none() && routes.refusal(tool).is_some() {
+                    return stack::unsent(session, &policy, tool, *failure);
+                }
                 routes
             }
         };
@@ -215,7 +219,7 @@ impl Routes {
         // The last good settings must not let through what the newest were written to stop.
         let is_newly_stopped = || {
             self.newest.tool(tool).disabled
-                || (gate::would_cover(&self.newest, tool, self.catalog.get(tool)) && !gate.covers(tool))
+                || gate::is_newly_ruled(&self.newest, &self.policy, tool, self.catalog.get(tool))
         };
         self.misfit.as_ref().filter(|_| is_newly_stopped()).map_or(Ok(gate), Err)
     }

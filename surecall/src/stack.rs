@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use surecall_health_core::{Call, Code, Delivery, Effect, EffectClass, Reply};
+use surecall_health_core::{Call, Code, Delivery, Effect, EffectClass, Json, Reply};
 use surecall_tower_layers::{
     AccessLayer, ApproveLayer, Arrived, ClassifyLayer, JournalLayer, RetryLayer, TaskLayer, TimeoutLayer,
     VerifyLayer, Writes,
@@ -199,7 +199,13 @@ fn verify(tool: &Tool) -> Option<VerifyLayer> {
 
 fn classify(tool: &Tool, definition: Option<&Definition>) -> ClassifyLayer {
     let layer = ClassifyLayer::default().rules(tool.rules.clone());
-    definition.and_then(Definition::output_schema).iter().fold(layer, ClassifyLayer::output_schema)
+    // An empty schema passes any output, and still says that the server may refuse its own result.
+    let checked = |schema| if tool.ignores_output_schema { Json::EMPTY_OBJECT } else { schema };
+    definition
+        .and_then(Definition::output_schema)
+        .map(checked)
+        .iter()
+        .fold(layer, ClassifyLayer::output_schema)
 }
 
 fn timeout(tool: &Tool) -> TimeoutLayer {

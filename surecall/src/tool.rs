@@ -28,6 +28,7 @@ pub struct Tool {
     pub(crate) identity: Vec<Pointer>,
     pub(crate) show: Vec<Pointer>,
     pub(crate) rules: Vec<ResultRule>,
+    pub(crate) ignores_output_schema: bool,
     pub(crate) verifier: Option<Arc<dyn Verifier>>,
     pub(crate) settling: Settling,
     /// The first setting that could not be read. It is reported when the stack is built.
@@ -109,6 +110,11 @@ impl Tool {
     pub fn result_rule(mut self, rule: ResultRule) -> Self {
         self.rules.push(rule);
         self
+    }
+
+    /// Whether results are held to the tool's `outputSchema`. Turn it off for a schema that is broken.
+    pub fn check_output(self, check: bool) -> Self {
+        Self { ignores_output_schema: !check, ..self }
     }
 
     /// Checks the destination after each call, and when a reply is lost.

@@ -31,7 +31,7 @@ pub(crate) fn cargo(arguments: &[String]) -> Checked {
             "--path" => root().join(value.trim_start_matches("$CHECKOUT/")).join("Cargo.toml").exists(),
             _ => true,
         };
-        let what = if option.starts_with("--") { &option[2..] } else { "package" };
+        let what = option.strip_prefix("--").unwrap_or("package");
         ensure(is_there, format!("there is no {what} `{value}`"))?;
     }
     Ok(())

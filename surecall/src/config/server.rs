@@ -92,6 +92,8 @@ pub(super) struct Tool {
     /// Rules for trouble that it reports inside a successful result.
     #[serde(default)]
     results: Vec<Rule>,
+    /// Whether results are held to its `outputSchema`. The default is true.
+    check_output: Option<bool>,
     /// How its outcome is checked.
     verify: Option<verify::Verify>,
     /// Makes this a REST endpoint, on a server that has neither `url` nor `command`.
@@ -160,6 +162,7 @@ impl Tool {
         let mut tool =
             Tool::new().enabled(self.enabled.unwrap_or(true)).identity(&self.identity).show(&self.show);
         tool = set(tool, self.effect, Tool::effect);
+        tool = set(tool, self.check_output, Tool::check_output);
         tool = set(tool, self.timeout.map(|span| span.0), Tool::timeout);
         tool = set(tool, self.max_time.map(|span| span.0), Tool::max_time);
         tool = set(tool, self.retry.map(|own| own.or(retry)), Tool::retry);

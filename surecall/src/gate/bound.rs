@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use surecall_approvals::{Danger, RuleError, Rules};
+use surecall_approvals::{Danger, Rule, RuleError, Rules};
 use surecall_health_core::{Code, EffectClass, Verdict};
 use surecall_tower_layers::{ApproveLayer, AskUser, Gating};
 
@@ -94,10 +94,15 @@ impl BoundGate {
     }
 }
 
-/// Whether a rule of `policy` covers a tool, even if the rules cannot be bound to this listing.
-pub(crate) fn would_cover(policy: &Policy, name: &str, definition: Option<&Definition>) -> bool {
-    let danger = definition.map_or(Danger::Destructive, |definition| danger(policy, definition));
-    policy.gate.rules().is_ok_and(|rules| rules.for_tool(name, danger).is_gated())
+/// Whether `newest` puts a tool under a rule that `older` does not, or under one on other terms. It needs
+/// neither to fit the server's tools.
+pub(crate) fn is_newly_ruled(newest: &Policy, older: &Policy, name: &str, tool: Option<&Definition>) -> bool {
+    let [danger, older_danger] =
+        [newest, older].map(|policy| tool.map_or(Danger::Destructive, |tool| danger(policy, tool)));
+    let terms = |rule: &Rule| serde_json::json!(rule).to_string();
+    let known: HashSet<_> = older.gate.written.iter().filter(|_| danger == older_danger).map(terms).collect();
+    let new = newest.gate.written.iter().filter(|rule| !known.contains(&terms(rule))).cloned();
+    Rules::new(new, newest.gate.groups.clone()).map_or(true, |new| new.for_tool(name, danger).is_gated())
 }
 
 /// The tools that are not destructive now, and have not been since a person last accepted them.

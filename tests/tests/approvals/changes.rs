@@ -3,6 +3,8 @@
 use surecall::{
     Error, Tool,
     endpoint::{LocalTool, Rest},
+    gate::Threshold,
+    verifiers::ReadBack,
 };
 
 use super::*;
@@ -160,4 +162,24 @@ async fn what_a_rejected_reload_would_newly_stop_is_not_sent() {
         assert_eq!((code, desk.server.calls(tool)), (Some(Code::InvalidConfig), 0), "{tool}");
     }
     assert!(agent.call("echo", json!({})).await.verdict().is_success());
+}
+
+#[tokio::test]
+async fn a_rule_that_a_rejected_reload_tightens_lets_nothing_through_on_its_old_terms() {
+    let above = |limit: i64| refunds().when(Threshold::above(pointer("/amount"), limit));
+    for (limit, ended, sent) in [(1000, None, 1), (10, Some(Code::InvalidConfig), 0)] {
+        let desk = Desk::new();
+        let agent = desk.builder([above(1000)]).connect().await.unwrap();
+        agent.reconfigure(desk.builder([above(limit), Rule::tools(["wipe"])])).unwrap();
+        assert_eq!((code(&agent).await, desk.sent()), (ended, sent), "above {limit}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_of_tools_that_is_lost_is_not_blamed_on_the_settings() {
+    let desk = Desk::new();
+    desk.server.always("tools/list", Script::reset());
+    let lookup = ReadBack::new("find_ticket", json!({})).unwrap().not_found("none");
+    let agent = desk.builder([]).tool("refund", Tool::write().verify(lookup)).build().unwrap();
+    assert_eq!((code(&agent).await, desk.sent()), (Some(Code::ConnectionLost), 0));
 }

@@ -79,6 +79,17 @@ async fn another_spelling_of_a_servers_address_does_not_go_round_its_rules() {
     assert_eq!(server.calls("refund"), 0);
 }
 
+#[tokio::test]
+async fn a_tool_with_a_broken_output_schema_works_once_its_check_is_off() {
+    let broken = MockTool::read("broken").with("outputSchema", json!({"$ref": "#/nowhere"}));
+    let (url, folder) = (MockServer::new().with_tool(broken).listen().await, tempfile::tempdir().unwrap());
+    for (check, ended) in [(true, Some(Code::InvalidOutput)), (false, None)] {
+        let config = parse(&url, &format!("servers.desk.tools.broken.check_output = {check}"), folder.path());
+        let agent = config.unwrap().builder(None).unwrap().build().unwrap();
+        assert_eq!(agent.call("broken", json!({})).await.verdict().code, ended, "{check}");
+    }
+}
+
 #[test]
 fn text_in_the_wrong_place_is_not_quoted_since_it_may_be_a_secret() {
     for key in ["command", "headers", "env", "oauth"] {
