@@ -61,11 +61,7 @@ struct Members(Vec<Arc<dyn Verifier>>);
 
 impl Members {
     fn anchor(&self, key: Option<&Pointer>) -> Anchor {
-        if self.0.iter().all(|member| member.anchor(key) == Anchor::Call) {
-            Anchor::Call
-        } else {
-            Anchor::None
-        }
+        self.0.iter().map(|member| member.anchor(key)).min().unwrap_or(Anchor::None)
     }
 
     async fn baselines(&self, probe: &Probe, key: Option<&Pointer>) -> Vec<Baseline> {

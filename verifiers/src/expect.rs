@@ -113,6 +113,10 @@ impl Expect {
         self.checks.is_empty()
     }
 
+    pub(crate) fn is_gone(&self) -> bool {
+        self.gone
+    }
+
     fn check(mut self, at: impl Source<Pointer>, test: Test) -> Result<Self, TemplateError> {
         self.checks.push(Check { at: at.checked()?, test });
         Ok(self)

@@ -45,7 +45,7 @@ pub struct Http {
 }
 
 impl Http {
-    /// The record at `url`. It needs [conditions](Self::expect) if it is an HTML page or `url` has a query:
+    /// The record at `url`. It needs [conditions](Self::expect) if it is an HTML page or a search:
     /// a sign-in page, and a search that finds nothing, are successes too.
     pub fn get(url: impl Source<UrlTemplate>) -> Result<Self, TemplateError> {
         let headers = [(header::ACCEPT, "application/json, */*;q=0.1"), (header::CACHE_CONTROL, "no-cache")];
@@ -74,6 +74,21 @@ impl Http {
         let has_login = !origin.username().is_empty() || origin.password().is_some();
         let has_secrets = has_login || self.headers.values().any(HeaderValue::is_sensitive);
         has_secrets && origin.scheme() != "https" && !self.is_loopback()
+    }
+
+    /// Whether it is a search with no condition, whose success would prove nothing.
+    pub fn needs_condition(&self) -> bool {
+        self.expect.is_empty() && !self.expect.is_gone() && self.is_search()
+    }
+
+    /// Whether its query depends on the call.
+    fn is_search(&self) -> bool {
+        let query = |value: &str| {
+            let mut scope = Object::new();
+            self.url.pointers().for_each(|at| _ = at.insert(&mut scope, value.into()));
+            self.url.render(&scope).map(|url| url.query().map(String::from))
+        };
+        query("a") != query("b")
     }
 
     fn is_loopback(&self) -> bool {
@@ -105,7 +120,7 @@ impl Http {
         };
         Ok(Fetched {
             status: response.status(),
-            names_a_record: response.url().query().is_none() && !has(header::CONTENT_TYPE, "html"),
+            is_html: has(header::CONTENT_TYPE, "html"),
             has_next_page: has(header::LINK, "rel=next"),
             body: as_answer(&body),
         })
@@ -113,11 +128,11 @@ impl Http {
 
     async fn inspect(&self, probe: &Probe) -> Result<Finding, Doubt> {
         let scope = probe.scope_for(self.url.pointers().chain(self.expect.pointers()))?;
-        let Fetched { status, body, names_a_record, has_next_page } = self.fetch(&scope).await?;
+        let Fetched { status, body, is_html, has_next_page } = self.fetch(&scope).await?;
         match status {
             StatusCode::NOT_FOUND | StatusCode::GONE => Ok(self.expect.not_found(METHOD)),
             _ if !is_whole(status) => Err(unexpected(status)),
-            _ if self.expect.is_empty() && !names_a_record => Err(Doubt::new(
+            _ if self.expect.is_empty() && (is_html || self.is_search()) => Err(Doubt::new(
                 "its URL is a web page or a search, which answers with or without the record: give it `expect`",
             )),
             _ => {
@@ -133,8 +148,7 @@ impl Http {
 pub(crate) struct Fetched {
     pub(crate) status: StatusCode,
     pub(crate) body: Json,
-    /// Whether a success by itself shows that a record exists.
-    names_a_record: bool,
+    is_html: bool,
     has_next_page: bool,
 }
 

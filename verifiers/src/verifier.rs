@@ -64,8 +64,8 @@ impl Verifier for Arc<dyn Verifier> {
     }
 }
 
-/// Whether a verifier can tell this call's record from an older one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Whether a verifier can tell this call's record from an older one, weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Anchor {
     /// It cannot, so the verify layer also looks before the write.

@@ -13,7 +13,6 @@ const FLAGS: &[&str] = &[
     "hasmore",
     "hasnextpage",
     "incompleteresults",
-    "next",
     "nextcursor",
     "nextlink",
     "@odata.nextlink",
@@ -30,12 +29,16 @@ pub(super) fn is_cut(answer: &Json, checks: &[Check], flag: Option<&Pointer>) ->
         .flat_map(|at| at.match_indices('/').map(|(end, _)| &at[..end]))
         .chain(["/_meta"])
         .collect();
+    // A single record may have a `next` of its own.
+    let is_list = checks.iter().any(|check| check.at.as_str().contains("/*"));
+    let is_page =
+        |parent: &Json| is_flagged(parent) || (is_list && parent.get("next").is_some_and(|it| is_set(&it)));
     flag.is_some_and(|flag| select(flag.as_str(), answer).iter().any(is_set))
         || on_the_way.into_iter().flat_map(|at| select(at, answer)).any(|parent| match parent.as_text() {
             Some(text) if text.trim_start().starts_with(['{', '[']) => {
-                text.parse::<Json>().ok().is_none_or(|inner| is_flagged(&inner))
+                text.parse::<Json>().ok().is_none_or(|inner| is_page(&inner))
             }
-            _ => is_flagged(&parent),
+            _ => is_page(&parent),
         })
 }
 

@@ -39,11 +39,13 @@ async fn with_no_condition_a_web_page_or_a_search_proves_nothing() -> Outcome {
         ("/tickets/7", 200, "application/json", "present"),
         ("/tickets/7", 200, "text/html; charset=utf-8", "cannot tell: its URL is a web page or a search"),
         ("/tickets?id=7", 200, "application/json", "cannot tell: its URL is a web page or a search"),
+        ("/tickets/7?api=2", 200, "application/json", "present"),
         ("/tickets?id=7", 404, "text/html", "absent"),
     ] {
         server.reset();
         server.mock("GET", path).with_status(status).with_header("content-type", kind).create_async().await;
         let verifier = Http::get(server.url() + &path.replace('7', "{/result/id}"))?;
+        assert_eq!(verifier.needs_condition(), path.contains("?id"), "{path}");
         assert_starts(&look(&verifier, &answered(json!({}), json!({"id": 7}))).await, start, (path, kind));
     }
     Ok(())
@@ -58,6 +60,7 @@ async fn a_miss_on_a_page_that_links_to_the_next_cannot_tell() -> Outcome {
         (r#"</?page=2>; rel="next""#, None, 2, listed.clone(), "cannot tell"),
         (r#"</?page=2>; rel="next""#, None, 2, listed.clone().gone(), "cannot tell"),
         ("", Some("/?page=2"), 2, listed.clone(), "cannot tell"),
+        ("", Some("/n/2"), 2, Expect::new().equals("/rows/0/id", 2)?, "absent"),
         (r#"</?page=1>; rel="prev""#, None, 2, listed, "absent"),
     ] {
         server.reset();
