@@ -7,6 +7,7 @@ mod status;
 use std::{
     error::Error,
     sync::{Arc, OnceLock},
+    time::SystemTime,
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -150,7 +151,13 @@ impl Origin {
             outgoing.signals.set_unsent(false);
             match self.redirect(&response, to) {
                 Some(target) if redirects < MAX_REDIRECTS => {
-                    (moved, redirects) = (Some(target), redirects + 1)
+                    (moved, redirects) = (Some(target), redirects + 1);
+                    if let Some(wait) =
+                        surecall_health_core::retry_after(response.headers(), SystemTime::now())
+                    {
+                        outgoing.signals.set_unsent(true);
+                        Box::pin(tokio::time::sleep(wait)).await;
+                    }
                 }
                 _ => return Ok(Incoming { response, moved }),
             }

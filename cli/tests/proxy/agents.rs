@@ -111,7 +111,9 @@ async fn access_limits_lists_and_calls_and_follows_the_config() {
     assert_eq!(verdict(create()).await["code"], "tool_disabled");
     let metrics = send(proxy.request(Method::GET, "/metrics")).await.text().await.unwrap();
     assert!(metrics.contains(r#"code="tool_disabled"} 1"#), "{metrics}");
-    assert_eq!((status(proxy.echo().bearer_auth("bob")).await, site.desk.calls("create_ticket")), (403, 0));
+    let closed = proxy.echo().bearer_auth("bob").send().await.unwrap();
+    assert_eq!((closed.status().as_u16(), site.desk.calls("create_ticket")), (403, 0));
+    assert!(closed.headers().contains_key("www-authenticate"));
 
     site.configure(&agent("ann", "tools.desk = 'all'"));
     assert_eq!(verdict(create()).await["status"], "unverified");

@@ -158,7 +158,7 @@ impl Rest {
         };
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
         let (status, media_type) = (response.status(), header(header::CONTENT_TYPE));
-        if moved.is_some() && media_type.is_some_and(|it| it.starts_with("text/html")) {
+        if moved.is_some() && media_type.is_some_and(|it| it.to_ascii_lowercase().starts_with("text/html")) {
             return Attempt::lost(web::led_astray());
         }
         let status_line = Bytes::from(format!("HTTP {status}"));

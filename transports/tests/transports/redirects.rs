@@ -85,3 +85,22 @@ async fn redirect_to_a_sign_in_page_is_reported_and_not_remembered() {
         call.assert_async().await;
     }
 }
+
+#[tokio::test]
+async fn redirect_is_not_followed_sooner_than_it_asks() {
+    let mut server = mockito::Server::new_async().await;
+    let old = server.mock("POST", "/").with_status(307).with_header("location", "/new");
+    let old = old.with_header("retry-after", "3600").create_async().await;
+    let new = server.mock("POST", "/new").expect(0).create_async().await;
+    let transport = Http::new(&server.url()).unwrap();
+    let watch = async {
+        while !old.matched_async().await {
+            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+    };
+    tokio::select! {
+        _ = transport.send(modern(echo())) => panic!("the call did not wait"),
+        () = watch => new.assert_async().await,
+    }
+}

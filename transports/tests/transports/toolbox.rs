@@ -118,7 +118,7 @@ async fn rest_failures_say_how_far_the_request_got() {
 async fn rest_redirect_to_a_sign_in_page_is_no_success() {
     let mut server = mockito::Server::new_async().await;
     server.mock("POST", "/").with_status(307).with_header("location", "/login").create_async().await;
-    server.mock("POST", "/login").with_header("content-type", "text/html").create_async().await;
+    server.mock("POST", "/login").with_header("content-type", "Text/HTML").create_async().await;
     let attempt = run(Rest::new("POST", &server.url()).unwrap(), json!({})).await;
     assert_eq!(attempt.ending(), (Delivery::Unknown, Code::Redirected));
 }

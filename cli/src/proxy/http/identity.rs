@@ -170,8 +170,9 @@ impl Policy {
             return Err(Refusal::new(StatusCode::NOT_FOUND, "there is no such server; each is at /NAME/mcp"));
         };
         let tools = access.as_ref().map_or(Some(&Tools::All), |access| access.get(upstream.server.name()));
-        let tools = tools
-            .ok_or_else(|| Refusal::new(StatusCode::FORBIDDEN, "this server is closed to this agent"))?;
+        let tools = tools.ok_or_else(|| {
+            self.challenge(StatusCode::FORBIDDEN, None, "this server is closed to this agent")
+        })?;
         Ok(Visitor { agent: agent.cloned(), identity, upstream, tools, max_sessions: listen.max_sessions() })
     }
 }
