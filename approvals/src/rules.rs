@@ -1,6 +1,11 @@
 //! Which of a server's rules cover a tool, and then a call.
 
-use std::{cmp::Ordering, collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    cmp::{Ordering, Reverse},
+    collections::HashMap,
+    sync::Arc,
+    time::Duration,
+};
 
 use surecall_health_core::{Digest, Json};
 
@@ -119,12 +124,24 @@ impl Policy {
     pub fn ruling(&self, arguments: &Json) -> Option<Ruling> {
         let is_met = |rule: &Rule| rule.when.is_empty() || rule.when.iter().any(|it| it.is_met(arguments));
         let matching: Vec<_> = self.rules.iter().filter(|entry| is_met(&entry.rule)).cloned().collect();
-        let first = |ask| matching.iter().find(|entry| entry.rule.ask == ask).cloned();
-        let confirming = first(Ask::User);
+        let confirming = owner(&matching, Ask::User, arguments);
         // However specific, a user's confirmation never stands in for the organisation's reviewers.
-        let owner = first(Ask::Reviewers).or_else(|| confirming.clone())?;
+        let owner = owner(&matching, Ask::Reviewers, arguments).or_else(|| confirming.clone())?;
         Some(Ruling { owner, confirming, matching, groups: self.groups.clone() })
     }
+}
+
+/// The most specific of the `matching` rules that `ask` so. One that matches only by a doubtful value must
+/// not take the call from a stricter one, so the strictest owns it, of those up to the first sure match.
+fn owner(matching: &[Arc<Versioned>], ask: Ask, arguments: &Json) -> Option<Arc<Versioned>> {
+    let is_sure =
+        |rule: &Rule| rule.when.is_empty() || rule.when.iter().any(|it| it.is_surely_met(arguments));
+    let strictness = |Rule { route, bind, .. }: &Rule| {
+        (route.quorum, !route.panel.is_open(), route.bar_user, bind.is_none())
+    };
+    let asking: Vec<_> = matching.iter().filter(|entry| entry.rule.ask == ask).collect();
+    let possible = asking.split_inclusive(|entry| is_sure(&entry.rule)).next()?;
+    possible.iter().copied().min_by_key(|entry| Reverse(strictness(&entry.rule))).cloned()
 }
 
 /// The rules that match one call.

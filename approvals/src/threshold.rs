@@ -61,6 +61,16 @@ impl Threshold {
         }
     }
 
+    /// Whether it is met as the call is written, and not only as some server might read it.
+    pub(crate) fn is_surely_met(&self, arguments: &Json) -> bool {
+        let Argument::Found(value) = Argument::at(&self.argument, arguments) else { return false };
+        match &self.test {
+            Test::Above(limit) => value.compare_number(limit).is_some_and(Ordering::is_gt),
+            Test::Equals(expected) => value.same_value(expected),
+            Test::Matches(pattern) => value.as_text().is_some_and(|text| pattern.is_match(&text)),
+        }
+    }
+
     pub(crate) fn limit(&self) -> Option<&Json> {
         match &self.test {
             Test::Above(limit) => Some(limit),

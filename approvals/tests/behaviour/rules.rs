@@ -70,6 +70,42 @@ fn the_most_specific_rule_owns_a_request() {
 }
 
 #[test]
+fn a_doubtful_value_never_leads_to_the_more_lenient_rule() {
+    type Terms = fn(Rule) -> Rule;
+    let (plain, narrow): (Terms, Terms) = (|it| it, |it| it.bind([pointer("/v")]));
+    let pairs: [(Terms, Terms); 4] = [
+        (plain, |it| it.quorum(count(2))),
+        (plain, |it| it.reviewers(Panel::of(["al"]))),
+        (plain, Rule::bar_user),
+        (narrow, plain),
+    ];
+    for (threshold, sure, doubtful) in [
+        (
+            Threshold::equals(pointer("/v"), 1234567890123456789),
+            r#"{"v":1234567890123456789}"#,
+            r#"{"v":1234567890123456790}"#,
+        ),
+        (Threshold::equals(pointer("/v"), "test"), r#"{"v":"test"}"#, "{}"),
+        (Threshold::above(pointer("/v"), 9), r#"{"v":10}"#, r#"{"v":"10"}"#),
+        (Threshold::matches(pointer("/v"), "^a".parse().unwrap()), r#"{"v":"ab"}"#, r#"{"v":["b"]}"#),
+    ] {
+        let owner = |special: Terms, general: Terms, arguments| {
+            let special = special(Rule::all().named("special").when(threshold.clone()));
+            propose(&[special, general(Rule::all().named("general"))], asked(arguments)).unwrap().rule.name
+        };
+        for (lenient, strict) in pairs {
+            let owners = [
+                owner(lenient, strict, sure),
+                owner(lenient, strict, doubtful),
+                owner(strict, lenient, doubtful),
+            ];
+            assert_eq!(owners, ["special", "general", "special"], "{threshold} on {doubtful}");
+        }
+        assert_eq!(owner(plain, plain, doubtful), "special");
+    }
+}
+
+#[test]
 fn validities_combine_to_the_most_restrictive() {
     let cases = [
         (["30m", "10m"], "any number of times, within 10m"),
