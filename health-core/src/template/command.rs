@@ -36,9 +36,10 @@ impl CommandTemplate {
             return Err(TemplateError::Program);
         }
         // An interpreter may come later too, as in `env sh -c`.
-        let mut scripts = (0..words.len()).flat_map(|at| script(words[at].prefix(), &words[at + 1..]));
-        match scripts.find_map(|script| script.pointers().next()) {
-            Some(pointer) => Err(TemplateError::InScript(pointer.clone())),
+        let scripts = (0..words.len()).flat_map(|at| script(words[at].prefix(), &words[at + 1..]));
+        let in_script = scripts.chain(remote_script(&words)).flat_map(Template::pointers).next().cloned();
+        match in_script {
+            Some(pointer) => Err(TemplateError::InScript(pointer)),
             None => Ok(Self { words }),
         }
     }
@@ -80,16 +81,25 @@ impl CommandTemplate {
     }
 }
 
+/// A program without its folder, version and extension.
+fn name(program: &str) -> String {
+    let name = program.rsplit(['/', '\\']).next().unwrap_or(program).to_ascii_lowercase();
+    name.trim_end_matches(".exe").trim_end_matches(|char: char| char == '.' || char.is_ascii_digit()).into()
+}
+
+/// What `ssh` joins into a script for the other host. To `grep` and its like, "ssh" is only a word.
+fn remote_script(words: &[Template]) -> impl Iterator<Item = &Template> {
+    const LAUNCHERS: [&str; 7] = ["ssh", "env", "sudo", "timeout", "nice", "nohup", "sshpass"];
+    let may_run_it = LAUNCHERS.contains(&&*name(words[0].prefix()));
+    words.iter().filter(move |_| may_run_it).skip_while(|word| name(word.prefix()) != "ssh")
+}
+
 /// Those of `arguments` that `program` runs as code, if it is a well-known interpreter.
 fn script<'a>(program: &str, arguments: &'a [Template]) -> Vec<&'a Template> {
-    let name = program.rsplit(['/', '\\']).next().unwrap_or(program).to_ascii_lowercase();
-    let name =
-        name.trim_end_matches(".exe").trim_end_matches(|char: char| char == '.' || char.is_ascii_digit());
-    let letters: &[char] = match name {
+    let letters: &[char] = match &*name(program) {
         "sh" | "bash" | "dash" | "zsh" | "ksh" | "ash" | "fish" | "python" => &['c'],
         "node" | "perl" | "ruby" | "osascript" => &['e', 'E', 'p'],
-        "ssh" => return arguments.iter().collect(),
-        // These too join all their arguments into one script, unless they are told to run a file.
+        // These join all their arguments into one script, unless they are told to run a file.
         "cmd" | "powershell" | "pwsh" => {
             let file = arguments.iter().position(|word| word.prefix().eq_ignore_ascii_case("-file"));
             return arguments[..file.unwrap_or(arguments.len())].iter().collect();
