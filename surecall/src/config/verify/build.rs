@@ -101,6 +101,11 @@ impl Verify {
                 header.ok_or(format!("the header {name:?} has a character that HTTP does not allow"))?;
             http = http.header(name, value);
         }
+        if self.http.is_some() && http.needs_condition() {
+            return Err(
+                "searches by its query, which succeeds when it finds nothing too: give it `expect`".into()
+            );
+        }
         if http.would_expose_secrets() {
             return Err("headers, a token or a login would travel in the clear: use an https:// URL".into());
         }

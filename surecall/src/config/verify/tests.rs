@@ -30,6 +30,7 @@ fn a_table_that_cannot_work_is_refused_with_its_cause() {
         ("http = 'http://h/'\ngone = true\nfresh = '/at'", "has `gone`"),
         ("http = 'http://h/'\nheaders = { a = 'b' }", "in the clear"),
         ("deployment = 'http://ann:pw@h/'\nrevision = { '/v' = 1 }", "in the clear"),
+        ("http = 'http://h/?id={/arguments/id}'", "searches by its query"),
         ("deployment = 'http://h/'", "needs one `revision`"),
         ("command = ['sh', '-c', 'ls {/arguments/a}']", "would run as code"),
         ("judge = ['j']", "needs `criteria`"),
