@@ -42,8 +42,12 @@ impl Console {
     }
 
     pub(crate) async fn load(&self, page: &str) -> Result<()> {
-        let response =
-            self.client.get(self.link.join(&format!("..{page}"))?).header(header::COOKIE, &self.cookie).send().await?;
+        let response = self
+            .client
+            .get(self.link.join(&format!("..{page}"))?)
+            .header(header::COOKIE, &self.cookie)
+            .send()
+            .await?;
         match response.status() {
             StatusCode::OK => Ok(response.bytes().await.map(drop)?),
             status => Err(format!("{page} answered {status}").into()),
