@@ -191,7 +191,7 @@ impl<'a> Scanner<'a> {
 #[inline]
 pub(super) fn plain_run(bytes: &[u8]) -> usize {
     const ONES: u64 = u64::MAX / 255;
-    const BLOCK: usize = 64;
+    const LONG: usize = 64;
     let special = |byte: u8| (byte == b'"') | (byte == b'\\') | (byte < 0x20);
     // Sets the top bit of the first byte that is below `limit`, and of none before it.
     let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
@@ -205,12 +205,12 @@ pub(super) fn plain_run(bytes: &[u8]) -> usize {
             return run + found.trailing_zeros() as usize / 8;
         }
         run += 8;
-        if run == BLOCK {
-            // A long run is likely to go on. With no branch inside a block, the compiler vectorizes it.
-            let (blocks, _) = bytes[run..].as_chunks::<BLOCK>();
-            let plain =
-                |block: &&[u8; BLOCK]| block.iter().fold(0, |any, &byte| any | u8::from(special(byte))) == 0;
-            run += BLOCK * blocks.iter().take_while(plain).count();
+        if run == LONG {
+            // A long run is likely to go on, and `memchr` finds its end with vector instructions.
+            let end = memchr::memchr2(b'"', b'\\', bytes).unwrap_or(bytes.len());
+            let (words, _) = bytes[..end].as_chunks();
+            run = 8 * words.iter().take_while(|&&word| below(u64::from_le_bytes(word), 0x20) == 0).count();
+            break;
         }
     }
     run + bytes[run..].iter().take_while(|&&byte| !special(byte)).count()
