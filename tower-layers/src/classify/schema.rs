@@ -92,7 +92,11 @@ impl Schema {
     fn check(&self, content: &Json, time: Duration, stack: usize) -> Option<Checked> {
         let validator = match self.validator.get_or_init(|| self.compile()) {
             Ok(validator) => validator,
-            Err(flaw) => return Some(Err(format!("nothing can be checked, as the schema {flaw}"))),
+            Err(flaw) => {
+                return Some(Err(format!(
+                    "nothing can be checked, as the schema {flaw}; `check_output = false` skips the check"
+                )));
+            }
         };
         let content = content.without_lone_surrogates();
         // The text is well-formed, so nothing else fails here.
