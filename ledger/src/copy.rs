@@ -8,6 +8,7 @@ use std::{path::Path, sync::Arc};
 use crate::{
     StateKey, credentials,
     error::{LedgerError, Result},
+    journal,
     postgres::Database,
     schema,
     sql::{Access, Param, Row, Tx, Value},
@@ -56,6 +57,8 @@ pub fn copy(folder: &Path, url: &str, key: Option<StateKey>) -> Result<Vec<Copie
         }
     }
 
+    // This is never committed. It lets the count of operations be the whole of them.
+    journal::empty_log(&mut from)?;
     let secrets = folder.credentials().all()?;
     for (name, secret) in &secrets {
         credentials::rows::put(&mut to, name, &database.key()?.seal(name, secret)?)?;

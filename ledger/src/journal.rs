@@ -1,17 +1,28 @@
 //! The journal of writes: the rules of [`surecall_health_core::operation`], each in one transaction.
 
+mod log;
+mod recent;
+mod record;
+mod stored;
 mod table;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
 use surecall_health_core::{
     Baseline, Code, Timestamp, Verdict,
     operation::{Admission, Intent, Mode, Operation, Owner, Resolution},
 };
 
-pub(crate) use self::table::{SCHEMA, STANDING, find, newest, prune};
+#[cfg(any(test, feature = "postgres"))]
+pub(crate) use self::log::empty as empty_log;
+use self::stored::{Past, Stored};
+pub(crate) use self::{
+    log::{Log, SCHEMA as LOG, write as write_log},
+    stored::{find, newest, prune},
+    table::{SCHEMA, STANDING},
+};
 use crate::{
     Ledger, approvals,
     error::Result,
@@ -30,9 +41,8 @@ impl Ledger {
         let admit = move |tx: &mut Tx<'_>| {
             intent.waited += tx.began().since(queued);
             let now = tx.now();
-            let last = last_like(tx, &intent)?;
-            let last_id = last.as_ref().map(|last| last.id().to_owned());
-            let admission = match (intent.admit(last, tx.me(), now), claim) {
+            let mut past = Past::before(tx, &intent)?;
+            let admission = match (intent.admit(past.operation(tx)?, tx.me(), now), claim) {
                 (Admission::Run(operation, mode), Some(claim)) => {
                     approvals::claim(tx, &claim, operation, mode, now)?
                 }
@@ -40,11 +50,7 @@ impl Ledger {
             };
             if let Admission::Run(operation, _) = &admission {
                 tx.announce()?;
-                match last_id {
-                    Some(id) if id == operation.id() => table::update(tx, operation)?,
-                    Some(id) => table::supersede(tx, &id).and_then(|()| table::insert(tx, operation))?,
-                    None => table::insert(tx, operation)?,
-                }
+                past.follow_with(tx, operation)?;
             }
             Ok(admission)
         };
@@ -60,12 +66,12 @@ impl Ledger {
     /// The operation with this id. One whose process has died is uncertain.
     pub async fn operation(&self, id: &str) -> Result<Option<Operation>> {
         let id = id.to_owned();
-        self.transact(Access::Read, move |tx| table::find(tx, &id)).await
+        self.transact(Access::Read, move |tx| find(tx, &id)).await
     }
 
     /// The operations that may or may not have happened, oldest first.
     pub async fn operations_in_doubt(&self) -> Result<Vec<Operation>> {
-        let mut operations = self.query(table::open).await?;
+        let mut operations = self.query(stored::open).await?;
         operations.retain(Operation::is_in_doubt);
         Ok(operations)
     }
@@ -74,9 +80,9 @@ impl Ledger {
     pub async fn note_baseline(&self, id: &str, baseline: Baseline) -> Result<()> {
         let id = id.to_owned();
         let note = move |tx: &mut Tx<'_>| {
-            let mut operation = table::get(tx, &id)?;
-            operation.baseline = baseline;
-            table::update(tx, &operation)
+            let mut stored = Stored::get(tx, &id)?;
+            stored.operation.baseline = baseline;
+            stored.save(tx).map(drop)
         };
         self.transact(Access::Write, note).await
     }
@@ -85,7 +91,17 @@ impl Ledger {
     ///
     /// If the store is out of order, this fails and the verdict is recorded once it is back.
     pub async fn settle(&self, id: &str, verdict: Verdict, still_open: bool) -> Result<Operation> {
-        self.conclude(id, end_run(verdict, still_open)).await
+        let end_run = move |operation: &mut Operation, me: &Owner, now| {
+            if operation.runner.as_ref() == Some(me) {
+                operation.settle(verdict.clone(), still_open, now);
+            } else {
+                // This process was taken for dead. Its word is a late one, and ends nobody else's work.
+                let listener = operation.listener.take();
+                operation.settle_late(verdict.clone(), now);
+                operation.listener = listener;
+            }
+        };
+        self.conclude(id, end_run).await
     }
 
     /// Records how the attempt that was left open has ended. It outlasts an outage, like `settle`.
@@ -99,37 +115,38 @@ impl Ledger {
     /// Notes that a caller was told of an operation's success, so that the next one like it is new.
     pub fn heard(&self, id: &str) {
         let id = id.to_owned();
-        self.submit(job::debt(move |tx| table::mark_heard(tx, &id)));
+        self.submit(job::debt(move |tx| stored::mark_heard(tx, &id, true)));
     }
 
     /// Takes [`heard`](Self::heard) back.
     pub fn unheard(&self, id: &str) {
         let id = id.to_owned();
-        self.submit(job::debt(move |tx| table::mark_unheard(tx, &id)));
+        self.submit(job::debt(move |tx| stored::mark_heard(tx, &id, false)));
     }
 
     /// Takes a person's word on whether an operation happened.
     pub async fn resolve(&self, id: &str, resolution: Resolution) -> Result<Operation> {
         let id = id.to_owned();
         let resolve = move |tx: &mut Tx<'_>| {
-            let mut operation = table::get(tx, &id)?;
-            operation.resolve(resolution, tx.now())?;
-            events::resolved(tx, &operation, tx.now())?;
-            save_verdict(tx, &operation)?;
-            Ok(operation)
+            let mut stored = Stored::get(tx, &id)?;
+            stored.operation.resolve(resolution, tx.now())?;
+            events::resolved(tx, &stored.operation, tx.now())?;
+            save_verdict(tx, stored)
         };
         self.transact(Access::Synced, resolve).await
     }
 
     /// Applies a `rule` that gives an operation its verdict, now or after an outage.
-    async fn conclude(&self, id: &str, rule: impl Rule) -> Result<Operation> {
+    async fn conclude<R>(&self, id: &str, rule: R) -> Result<Operation>
+    where
+        R: Fn(&mut Operation, &Owner, Timestamp) + Send + Sync + 'static,
+    {
         let (id, clock) = (id.to_owned(), self.store().clock());
-        let apply = move |tx: &mut Tx<'_>, told: Option<Instant>| {
-            let mut operation = table::get(tx, &id)?;
-            rule(&mut operation, tx.me(), told.map_or(tx.now(), |told| tx.began().time_of(told)));
-            save_verdict(tx, &operation)?;
-            Ok(operation)
-        };
+        let apply = Arc::new(move |tx: &mut Tx<'_>, told: Option<Instant>| {
+            let mut stored = Stored::get(tx, &id)?;
+            rule(&mut stored.operation, tx.me(), told.map_or(tx.now(), |told| tx.began().time_of(told)));
+            save_verdict(tx, stored)
+        });
         let again = apply.clone();
         // The caller goes on, so the verdict dates from now. Any later, and a deliberate repeat would
         // seem to overlap the operation.
@@ -143,50 +160,23 @@ impl Ledger {
     }
 }
 
-/// What this process does to an operation, at a given time.
-trait Rule: Fn(&mut Operation, &Owner, Timestamp) + Clone + Send + 'static {}
-
-impl<R: Fn(&mut Operation, &Owner, Timestamp) + Clone + Send + 'static> Rule for R {}
-
-fn end_run(verdict: Verdict, still_open: bool) -> impl Rule {
-    move |operation: &mut Operation, me: &Owner, now| {
-        if operation.runner.as_ref() == Some(me) {
-            operation.settle(verdict.clone(), still_open, now);
-        } else {
-            // This process was taken for dead. Its word is a late one, and ends nobody else's work.
-            let listener = operation.listener.take();
-            operation.settle_late(verdict.clone(), now);
-            operation.listener = listener;
-        }
+fn save_verdict(tx: &mut Tx<'_>, stored: Stored) -> Result<Operation> {
+    if stored.operation.approval.is_some() {
+        approvals::settled(tx, &stored.operation, tx.now())?;
     }
-}
-
-/// The operation that decides what `intent` may do. A success that was heard matters only to a caller
-/// who asked before it came.
-fn last_like(tx: &mut Tx<'_>, intent: &Intent) -> Result<Option<Operation>> {
-    match table::newest(tx, intent.identity)? {
-        None if !intent.waited.is_zero() => table::heard_in(tx, intent.identity, intent.waited),
-        last => Ok(last),
-    }
-}
-
-fn save_verdict(tx: &mut Tx<'_>, operation: &Operation) -> Result<()> {
-    if operation.approval.is_some() {
-        approvals::settled(tx, operation, tx.now())?;
-    }
-    table::update(tx, operation)
+    stored.save(tx)
 }
 
 /// Lets go of an operation that was admitted, if that was committed, though its caller was refused.
 fn abandon(tx: &mut Tx<'_>, admitted: &Operation, mode: Mode) -> Result<()> {
-    let stored = table::find(tx, admitted.id())?;
-    let Some(mut operation) = stored.filter(|stored| stored.runner == admitted.runner) else { return Ok(()) };
+    let stored = Stored::find(tx, admitted.id())?;
+    let Some(mut stored) = stored.filter(|it| it.operation.runner == admitted.runner) else { return Ok(()) };
     if mode == Mode::New {
         let unsent = Verdict::not_sent(Code::LedgerUnavailable, "the state did not confirm its record");
-        operation.settle(unsent, false, tx.now());
-        save_verdict(tx, &operation)
+        stored.operation.settle(unsent, false, tx.now());
+        save_verdict(tx, stored).map(drop)
     } else {
-        operation.runner = None;
-        table::update(tx, &operation)
+        stored.operation.runner = None;
+        stored.save(tx).map(drop)
     }
 }

@@ -20,6 +20,7 @@ use crate::{
     clock::Moment,
     error::{LedgerError, Result},
     job::Job,
+    journal::Log,
     sql::{Access, Connection, Tx},
     store::Store,
 };
@@ -27,26 +28,40 @@ use crate::{
 /// How soon work that is owed to the state is tried again.
 const RETRY: Duration = Duration::from_millis(250);
 
+/// One caller has at most two jobs in a group, so more than that means that others are about to come.
+const BUSY: usize = 3;
+/// A busy lane waits for `LINGER` with a group smaller than this, as a commit costs about as much as these jobs.
+const WORTHWHILE: usize = 6;
+const LINGER: Duration = Duration::from_micros(30);
+
 /// A connection, and the jobs that must get through it before any other.
 pub(crate) struct Worker {
     store: Arc<Store>,
     connection: Option<Box<dyn Connection>>,
+    /// What the connection's last commit knew of the journal's log.
+    log: Log,
     owed: Vec<Box<dyn Job>>,
 }
 
 impl Worker {
     pub(crate) fn new(store: &Arc<Store>, connection: Option<Box<dyn Connection>>) -> Self {
-        Self { store: store.clone(), connection, owed: Vec::new() }
+        Self { store: store.clone(), connection, log: Log::default(), owed: Vec::new() }
     }
 
     fn serve(mut self, jobs: &Receiver<Box<dyn Job>>, group_size: usize) {
+        let mut was_busy = false;
         loop {
             let first = match jobs.recv_timeout(if self.owed.is_empty() { Duration::MAX } else { RETRY }) {
                 Ok(job) => Some(job),
                 Err(RecvTimeoutError::Timeout) => None,
                 Err(RecvTimeoutError::Disconnected) => return,
             };
-            let group = first.into_iter().chain(jobs.try_iter()).take(group_size);
+            let mut group: Vec<_> = first.into_iter().chain(jobs.try_iter()).take(group_size).collect();
+            if was_busy && group.len() < WORTHWHILE {
+                thread::sleep(LINGER);
+                group.extend(jobs.try_iter().take(group_size - group.len()));
+            }
+            was_busy = group.len() >= BUSY;
             let _ = self.run(group, jobs.try_iter());
         }
     }
@@ -91,12 +106,12 @@ impl Worker {
         let Some(access) = group.iter().map(|job| job.access()).max() else { return Ok(Vec::new()) };
         // A failure drops the connection, which rolls back. The next group starts with a new one.
         let (mut connection, began) = self.begin(access)?;
-        let mut tx = Tx::begun(&mut *connection, &self.store.me, began);
+        let mut tx = Tx::begun(&mut *connection, &self.store.me, began, mem::take(&mut self.log));
         if access != Access::Read {
             self.store.confirm(&mut tx)?;
         }
         let outcomes = group.iter_mut().map(|job| tx.nested(|tx| job.run(tx))).collect::<Result<_>>()?;
-        tx.commit()?;
+        self.log = tx.commit()?;
         self.connection = Some(connection);
         Ok(outcomes)
     }
@@ -109,6 +124,8 @@ impl Worker {
                 begun => return Ok((connection, begun?)),
             }
         }
+        // A server that has come back may have lost commits.
+        self.log = Log::default();
         let mut connection = self.store.connect()?;
         let began = connection.begin(access)?;
         Ok((connection, began))

@@ -135,6 +135,10 @@ impl Connection for Postgres {
         self.session.run(sql, params, &mut |_| Ok(()), self.patience)
     }
 
+    fn execute_each(&mut self, sql: &str, rows: &[&[&dyn Param]]) -> Result<()> {
+        self.session.run_each(sql, rows, self.patience)
+    }
+
     fn query(&mut self, sql: &str, params: &[&dyn Param], visit: Visit<'_>) -> Result<()> {
         self.session.run(sql, params, visit, self.patience).map(drop)
     }

@@ -19,8 +19,11 @@ use crate::{
 pub(crate) type Migration = &'static [&'static str];
 
 /// Format `n` is what the first `n` of these make. One that has been released never changes.
-pub(crate) const MIGRATIONS: &[Migration] =
-    &[&[journal::SCHEMA, events::SCHEMA, approvals::SCHEMA, SHARED], &[journal::STANDING, retention::SCHEMA]];
+pub(crate) const MIGRATIONS: &[Migration] = &[
+    &[journal::SCHEMA, events::SCHEMA, approvals::SCHEMA, SHARED],
+    &[journal::STANDING, retention::SCHEMA],
+    &[journal::LOG],
+];
 
 /// What a database server needs for the jobs that files and their locks do in a state folder.
 const SHARED: &str = "
@@ -32,7 +35,11 @@ CREATE TABLE leases (owner TEXT PRIMARY KEY, renewed_at BIGINT NOT NULL);
 /// The tables that hold records on every store.
 #[cfg(any(feature = "postgres", feature = "simulation"))]
 pub(crate) fn tables() -> impl Iterator<Item = &'static str> {
-    ["operations", "retention"].iter().chain(events::TABLES).chain(approvals::TABLES).copied()
+    ["operations", "journal_log", "journal_lap", "retention"]
+        .iter()
+        .chain(events::TABLES)
+        .chain(approvals::TABLES)
+        .copied()
 }
 
 /// The one table that every release can read. It has one row.

@@ -9,7 +9,11 @@ mod value;
 use surecall_health_core::{Timestamp, operation::Owner};
 
 pub(crate) use self::value::{Columns, Param, Row, Value};
-use crate::{clock::Moment, error::Result};
+use crate::{
+    clock::Moment,
+    error::Result,
+    journal::{self, Log},
+};
 
 /// What a transaction may do. A group of jobs runs with the most that any of them asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,6 +59,12 @@ pub(crate) type Visit<'a> = &'a mut dyn FnMut(Row<'_>) -> Result<()>;
 pub(crate) trait Connection: Send {
     fn dialect(&self) -> Dialect;
 
+    /// How many blocks the journal's log takes. They bound what a connection holds in memory, and how
+    /// long a fold holds up the writes.
+    fn lap_length(&self) -> usize {
+        128
+    }
+
     /// Starts a transaction, and reads the store's clock once it has its turn.
     fn begin(&mut self, access: Access) -> Result<Moment>;
 
@@ -74,9 +84,9 @@ pub(crate) trait Connection: Send {
     /// Runs a statement, and counts the rows that it changed.
     fn execute(&mut self, sql: &str, params: &[&dyn Param]) -> Result<u64>;
 
-    /// The same, for the last step of a job that can fail.
-    fn execute_last(&mut self, sql: &str, params: &[&dyn Param]) -> Result<u64> {
-        self.execute(sql, params)
+    /// Runs a statement once for each of `rows`. A store may send them all before it waits for any.
+    fn execute_each(&mut self, sql: &str, rows: &[&[&dyn Param]]) -> Result<()> {
+        rows.iter().try_for_each(|params| self.execute(sql, params).map(drop))
     }
 
     fn query(&mut self, sql: &str, params: &[&dyn Param], visit: Visit<'_>) -> Result<()>;
@@ -94,21 +104,23 @@ pub(crate) struct Tx<'a> {
     connection: &'a mut dyn Connection,
     me: &'a Owner,
     began: Moment,
+    pub(crate) log: Log,
 }
 
 impl<'a> Tx<'a> {
     pub(crate) fn begin(connection: &'a mut dyn Connection, me: &'a Owner, access: Access) -> Result<Self> {
         let began = connection.begin(access)?;
-        Ok(Self::begun(connection, me, began))
+        Ok(Self::begun(connection, me, began, Log::default()))
     }
 
-    /// The transaction that [`Connection::begin`] has started.
-    pub(crate) fn begun(connection: &'a mut dyn Connection, me: &'a Owner, began: Moment) -> Self {
-        Self { connection, me, began }
+    /// The transaction that [`Connection::begin`] has started, with the `log` that the last one left.
+    pub(crate) fn begun(connection: &'a mut dyn Connection, me: &'a Owner, began: Moment, log: Log) -> Self {
+        Self { connection, me, began, log }
     }
 
-    pub(crate) fn commit(self) -> Result<()> {
-        self.connection.commit()
+    pub(crate) fn commit(mut self) -> Result<Log> {
+        journal::write_log(&mut self)?;
+        self.connection.commit().map(|()| self.log)
     }
 
     /// Runs `work`, and undoes only that if it fails. The outer error ends the whole transaction.
@@ -122,6 +134,7 @@ impl<'a> Tx<'a> {
             self.connection.savepoint(Savepoint::Undo)?;
         }
         self.connection.savepoint(Savepoint::Release)?;
+        self.log.end_job(result.is_ok())?;
         Ok(result)
     }
 
@@ -136,6 +149,10 @@ impl<'a> Tx<'a> {
 
     pub(crate) fn dialect(&self) -> Dialect {
         self.connection.dialect()
+    }
+
+    pub(crate) fn lap_length(&self) -> usize {
+        self.connection.lap_length()
     }
 
     /// This process.
@@ -161,10 +178,9 @@ impl<'a> Tx<'a> {
         self.connection.execute(sql, params)
     }
 
-    /// Runs the statement after which nothing in a job can fail. If it is the job's only change, SQLite
-    /// needs no savepoint for it, which would cost a copy of each page that it touches.
-    pub(crate) fn execute_last(&mut self, sql: &str, params: &[&dyn Param]) -> Result<()> {
-        self.connection.execute_last(sql, params).map(drop)
+    /// Runs a statement once for each of `rows`.
+    pub(crate) fn execute_each<const N: usize>(&mut self, sql: &str, rows: &[[&dyn Param; N]]) -> Result<()> {
+        self.connection.execute_each(sql, &rows.iter().map(|row| &row[..]).collect::<Vec<_>>())
     }
 
     /// Streams the rows of a query.

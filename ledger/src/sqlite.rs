@@ -181,11 +181,6 @@ impl Connection for Sqlite {
         self.run(sql, params)
     }
 
-    /// A statement that fails undoes itself.
-    fn execute_last(&mut self, sql: &str, params: &[&dyn Param]) -> Result<u64> {
-        self.run(sql, params)
-    }
-
     fn query(&mut self, sql: &str, params: &[&dyn Param], visit: Visit<'_>) -> Result<()> {
         let mut statement = self.db.prepare_cached(sql)?;
         if !statement.readonly() {

@@ -206,10 +206,10 @@ async fn a_long_query_holds_up_no_write() {
         let ledger = state.open();
         let ((entered, inside), (release, released)) = (oneshot::channel(), std::sync::mpsc::channel());
         let query = ledger.query(move |tx| {
-            let before = table::open(tx)?;
+            let before = stored::open(tx)?;
             entered.send(()).unwrap();
             released.recv().unwrap();
-            Ok((before.len(), table::open(tx)?.len()))
+            Ok((before.len(), stored::open(tx)?.len()))
         });
         let write = async {
             inside.await.unwrap();

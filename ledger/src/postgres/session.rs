@@ -71,6 +71,15 @@ impl Session {
         })
     }
 
+    /// Runs a statement once for each of `rows`, in one round trip.
+    pub(super) fn run_each(&mut self, sql: &str, rows: &[&[&dyn Param]], patience: Duration) -> Result<()> {
+        let statement = self.prepare(sql)?;
+        self.wait(patience, async |client| {
+            let runs = rows.iter().map(|row| client.execute_raw(&statement, row.iter().map(|it| it.value())));
+            Ok(future::try_join_all(runs).await.map(drop)?)
+        })
+    }
+
     fn prepare(&mut self, sql: &str) -> Result<Statement> {
         if let Some(statement) = self.statements.get(sql) {
             return Ok(statement.clone());

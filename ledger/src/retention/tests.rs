@@ -14,7 +14,10 @@ fn brief(what: &str) -> Intent {
 }
 
 async fn count(ledger: &Ledger) -> u64 {
-    let count = |tx: &mut Tx<'_>| tx.one("SELECT COUNT(*) FROM operations", &[], |row| row.get(0));
+    let count = |tx: &mut Tx<'_>| {
+        journal::empty_log(tx)?;
+        tx.one("SELECT COUNT(*) FROM operations", &[], |row| row.get(0))
+    };
     ledger.transact(Access::Write, count).await.unwrap().unwrap()
 }
 

@@ -18,6 +18,7 @@ async fn a_migration_is_all_or_nothing() {
     for state in State::shared() {
         let ledger = state.open();
         let id = start(&ledger, intent("a")).await;
+        ledger.transact(Access::Write, journal::empty_log).await.unwrap();
         assert!(migrate(&ledger, &["DELETE FROM operations", "NOT SQL"]).is_err());
         assert!(state.open().operation(&id).await.unwrap().is_some());
 

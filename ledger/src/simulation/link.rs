@@ -48,6 +48,11 @@ impl Connection for Link {
         Dialect::Sqlite
     }
 
+    /// So that a short run meets many folds.
+    fn lap_length(&self) -> usize {
+        5
+    }
+
     fn begin(&mut self, access: Access) -> Result<Moment> {
         self.process.must_live()?;
         let world = self.process.world.clone();
@@ -76,10 +81,6 @@ impl Connection for Link {
 
     fn execute(&mut self, sql: &str, params: &[&dyn Param]) -> Result<u64> {
         self.database()?.execute(sql, params)
-    }
-
-    fn execute_last(&mut self, sql: &str, params: &[&dyn Param]) -> Result<u64> {
-        self.database()?.execute_last(sql, params)
     }
 
     fn query(&mut self, sql: &str, params: &[&dyn Param], visit: Visit<'_>) -> Result<()> {

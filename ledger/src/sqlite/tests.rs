@@ -5,7 +5,10 @@ use tempfile::TempDir;
 
 use crate::{
     Ledger, LedgerError,
-    journal::tests::{intent, start, success},
+    journal::{
+        self,
+        tests::{intent, start, success},
+    },
     sql::Access,
 };
 
@@ -117,6 +120,7 @@ async fn a_damaged_record_holds_its_repeat_and_no_other_write() {
     let folder = TempDir::new().unwrap();
     let ledger = Ledger::open(&folder).unwrap();
     start(&ledger, intent("refused")).await;
+    ledger.transact(Access::Write, journal::empty_log).await.unwrap();
     ledger.transact(Access::Write, |tx| tx.execute("UPDATE operations SET body = '{'", &[])).await.unwrap();
     assert!(matches!(refusal(&ledger, &folder).await, LedgerError::BadRecord(_)));
     start(&ledger, intent("other")).await;

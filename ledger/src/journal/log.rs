@@ -1,0 +1,167 @@
+//! The log that changes to operations pass through on their way to the [`table`].
+//!
+//! A commit costs by the page, and on Postgres by the statement. In the table, each of a write's three changes
+//! would touch pages of the table and of its indexes. So a commit only adds its changes to the log, most often
+//! as one block, and a full log is folded into the table: once for each operation, and many to a page.
+//!
+//! Each connection keeps what the log says in memory, and before it looks there reads the blocks that others
+//! have added. The log is part of the same transactions as all else, so nothing is known or synced any later.
+
+#[cfg(test)]
+mod tests;
+
+use std::mem;
+
+use super::{
+    recent::{Change, Recent},
+    table,
+};
+use crate::{
+    error::{LedgerError, Result},
+    sql::{Dialect, Tx},
+};
+
+/// Format 3. The blocks of the current lap, in order, hold postcard values of `Option<Change>`, of which
+/// `None` is padding. Each fold begins a new lap, which overwrites the blocks from the first on.
+pub(crate) const SCHEMA: &str = "
+CREATE TABLE journal_log (block SERIAL_KEY, lap BIGINT NOT NULL, changes BYTEA NOT NULL);
+CREATE TABLE journal_lap (id BIGINT PRIMARY KEY, lap BIGINT NOT NULL);
+";
+
+/// The bytes in a block, which then fills one of SQLite's pages.
+const BLOCK: usize = 4000;
+
+/// One connection's knowledge of the log. It must be dropped with a transaction that does not commit.
+#[derive(Default)]
+pub(crate) struct Log {
+    /// `None` until it is first read.
+    lap: Option<i64>,
+    /// How many blocks of the lap `recent` has the changes of.
+    blocks: usize,
+    recent: Recent,
+    /// The last number that the table held in this lap, once that was needed.
+    last_folded: Option<i64>,
+    /// Whether this transaction has read what others added.
+    is_current: bool,
+    /// What the running job has done. It takes effect, and can be read, once the job has succeeded.
+    staged: Staged,
+    /// The changes of this transaction, which `recent` has already.
+    unwritten: Vec<u8>,
+}
+
+#[derive(Default)]
+struct Staged {
+    has_folded: bool,
+    changes: Vec<Change>,
+}
+
+impl Log {
+    pub(super) fn stage(&mut self, change: Change) {
+        self.staged.changes.push(change);
+    }
+
+    /// Keeps what a job has done, or forgets it if the job was undone.
+    pub(crate) fn end_job(&mut self, has_succeeded: bool) -> Result<()> {
+        if mem::take(&mut self.staged.has_folded) && has_succeeded {
+            self.start_lap(self.lap.map(|lap| lap + 1));
+        }
+        for change in self.staged.changes.drain(..).filter(|_| has_succeeded) {
+            postcard::to_io(&Some(&change), &mut self.unwritten).map_err(LedgerError::bad_record)?;
+            self.recent.apply(change);
+        }
+        Ok(())
+    }
+
+    fn start_lap(&mut self, lap: Option<i64>) {
+        (self.lap, self.blocks, self.last_folded) = (lap, 0, None);
+        (self.recent, self.unwritten) = Default::default();
+    }
+}
+
+/// What the log says, as of this transaction.
+pub(super) fn recent<'a>(tx: &'a mut Tx<'_>) -> Result<&'a mut Recent> {
+    if !tx.log.is_current {
+        catch_up(tx)?;
+        tx.log.is_current = true;
+    }
+    Ok(&mut tx.log.recent)
+}
+
+fn catch_up(tx: &mut Tx<'_>) -> Result<()> {
+    let sql = "SELECT (SELECT lap FROM journal_lap), (SELECT lap FROM journal_log WHERE block = ?1)";
+    let next = tx.log.blocks + 1;
+    let laps = tx.one(sql, &[&next], |row| Ok((row.get::<Option<i64>>(0)?, row.get::<Option<i64>>(1)?)))?;
+    let (lap, lap_of_next) = laps.unwrap_or_default();
+    let lap = lap.or(Some(0));
+    if tx.log.lap != lap {
+        tx.log.start_lap(lap);
+    } else if lap_of_next != lap {
+        return Ok(());
+    }
+
+    let sql = "SELECT changes FROM journal_log WHERE block > ?1 AND lap = ?2 ORDER BY block";
+    let known = tx.log.blocks;
+    let blocks: Vec<Vec<u8>> = tx.all(sql, &[&known, &lap], |row| row.get(0))?;
+    let bytes = blocks.concat();
+    let mut rest = &bytes[..];
+    while let Some(start) = rest.iter().position(|&byte| byte != 0) {
+        let change: Option<Change>;
+        (change, rest) = postcard::take_from_bytes(&rest[start..]).map_err(LedgerError::bad_record)?;
+        change.into_iter().for_each(|change| tx.log.recent.apply(change));
+    }
+    tx.log.blocks += blocks.len();
+    Ok(())
+}
+
+/// The number for a new operation.
+pub(super) fn next_seq(tx: &mut Tx<'_>) -> Result<i64> {
+    let last_recent = recent(tx)?.last_seq();
+    let last_folded = tx.log.last_folded.map_or_else(|| table::last_seq(tx), Ok)?;
+    Ok(last_recent.max(*tx.log.last_folded.insert(last_folded)) + 1)
+}
+
+/// Stores the changes of a transaction, as its last step.
+pub(crate) fn write(tx: &mut Tx<'_>) -> Result<()> {
+    tx.log.is_current = false;
+    if tx.log.unwritten.is_empty() {
+        return Ok(());
+    }
+    let (written, count) = (tx.log.blocks, tx.log.unwritten.len().div_ceil(BLOCK));
+    if written + count > tx.lap_length() {
+        return fold(tx).and_then(|()| tx.log.end_job(true));
+    }
+    let (mut bytes, lap) = (mem::take(&mut tx.log.unwritten), tx.log.lap);
+    // SQLite overwrites a row of the same size in its place, and touches no other page.
+    if tx.dialect() == Dialect::Sqlite {
+        bytes.resize(count * BLOCK, 0);
+    }
+    let sql = "
+        INSERT INTO journal_log VALUES (?1, ?2, ?3) ON CONFLICT (block) DO UPDATE SET lap = ?2, changes = ?3";
+    for (block, changes) in (written + 1..).zip(bytes.chunks(BLOCK)) {
+        tx.execute(sql, &[&block, &lap, &changes])?;
+    }
+    bytes.clear();
+    (tx.log.blocks, tx.log.unwritten) = (written + count, bytes);
+    Ok(())
+}
+
+/// Brings the table up to date, and leaves no copy of an operation outside it. A job does this first,
+/// and then reads only the table.
+pub(crate) fn empty(tx: &mut Tx<'_>) -> Result<()> {
+    if recent(tx)?.all().next().is_some() {
+        fold(tx)?;
+    }
+    tx.execute("DELETE FROM journal_log", &[]).map(drop)
+}
+
+fn fold(tx: &mut Tx<'_>) -> Result<()> {
+    let recent = mem::take(&mut tx.log.recent);
+    let stored = table::store(tx, recent.all());
+    tx.log.recent = recent;
+    stored?;
+    let sql =
+        "INSERT INTO journal_lap VALUES (0, 1) ON CONFLICT (id) DO UPDATE SET lap = journal_lap.lap + 1";
+    tx.execute(sql, &[])?;
+    tx.log.staged.has_folded = true;
+    Ok(())
+}
