@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, ser::Error};
 
 /// The secret that a ledger's digests are made with. Without it, short arguments cannot be guessed.
 ///
@@ -43,7 +43,9 @@ pub struct Digest(#[serde(serialize_with = "as_hex", deserialize_with = "hex::de
 
 /// Unlike `hex::serialize`, this allocates nothing.
 fn as_hex<S: serde::Serializer>(bytes: &[u8; 32], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&blake3::Hash::from(*bytes).to_hex())
+    let mut digits = [0; 64];
+    hex::encode_to_slice(bytes, &mut digits).map_err(S::Error::custom)?;
+    serializer.serialize_str(str::from_utf8(&digits).map_err(S::Error::custom)?)
 }
 
 impl fmt::Display for Digest {

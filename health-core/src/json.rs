@@ -73,6 +73,8 @@ impl Json {
     pub const TRUE: Self = Self(ByteString::from_static("true"));
     /// `{}`.
     pub const EMPTY_OBJECT: Self = Self(ByteString::from_static("{}"));
+    /// No JSON, and so a mark that no value can be taken for.
+    pub(crate) const NUL: Self = Self(ByteString::from_static("\0"));
 
     /// Checks `bytes` in one pass, without copying them.
     pub fn parse(bytes: impl Into<Bytes>) -> Result<Self, JsonError> {
@@ -86,6 +88,13 @@ impl Json {
     /// Serializes `value`.
     pub fn encode(value: &(impl Serialize + ?Sized)) -> Result<Self, serde_json::Error> {
         Self::parse(serde_json::to_vec(value)?).map_err(serde::ser::Error::custom)
+    }
+
+    /// Serializes a small value that has only string keys and nests a few levels at most, and so needs no check.
+    pub(crate) fn encode_flat(value: &impl Serialize) -> Self {
+        let mut text = Vec::with_capacity(512);
+        serde_json::to_writer(&mut text, value).expect("it has only string keys");
+        Self(utf8(text.into()).expect("serde_json writes UTF-8"))
     }
 
     /// Deserializes the value. Half a surrogate pair reads as U+FFFD.

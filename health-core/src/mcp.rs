@@ -1,9 +1,21 @@
 //! The names that MCP defines, for the transports, the layers and the proxy alike.
 
+use std::borrow::Cow;
+
+use crate::{Object, text::caseless};
+
 /// The revision in which every request stands alone.
 pub const MODERN_VERSION: &str = "2026-07-28";
 /// The revisions in which `initialize` opens a session, newest first.
 pub const LEGACY_VERSIONS: [&str; 5] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05", "2024-10-07"];
+
+/// A key of a call's `params` that is `arguments` in another case. A parser that ignores case, as Go's does,
+/// would find arguments there which the gate, the reviewer and the journal have not seen.
+pub fn miscased_arguments(params: &Object) -> Option<Cow<'_, str>> {
+    let mut others =
+        params.iter().map(|(key, _)| key).filter(|key| !matches!(&**key, "name" | "arguments" | "_meta"));
+    others.find(|key| caseless(key) == "arguments")
+}
 
 /// The methods of requests and notifications.
 #[expect(missing_docs, reason = "each is the method that it spells")]

@@ -8,12 +8,14 @@ use bytestring::ByteString;
 use crate::{
     RpcError,
     json::{self, Json, JsonError, Object, scan::Scanner},
-    mcp::method::TOOLS_CALL,
+    mcp::{method::TOOLS_CALL, miscased_arguments},
     text::{caseless, one_line},
 };
 
 /// The most messages that a batch may hold.
 pub const MAX_BATCH: usize = 1024;
+/// Past this size, a value is worth a part of its own in a line.
+const LARGE: usize = 4096;
 
 /// One JSON-RPC message.
 ///
@@ -134,6 +136,21 @@ impl Message {
         }
     }
 
+    /// The same in three parts, of which the middle one is a large value that was not copied, or is empty.
+    pub fn into_parts(mut self) -> [Bytes; 3] {
+        let (Self::Request { params: payload, .. }
+        | Self::Notification { params: payload, .. }
+        | Self::Response { answer: Ok(payload) | Err(RpcError(payload)), .. }) = &mut self;
+        let large = payload.largest_mut().filter(|it| it.raw().len() > LARGE && !has_line_break(it.raw()));
+        // JSON has no NUL, so that marks the value's place.
+        let large = large.map(|it| std::mem::replace(it, Json::NUL).into_bytes());
+        let line = Bytes::from(self.to_line());
+        match large.and_then(|large| Some((large, memchr::memchr(0, &line)?))) {
+            Some((large, at)) => [line.slice(..at), large, line.slice(at + 1..)],
+            None => [line, Bytes::new(), Bytes::new()],
+        }
+    }
+
     /// The line of a request, or without an `id` of a notification, from borrowed parts.
     pub fn request_line(id: Option<&Json>, method: &str, params: &Object) -> String {
         line(id, Some(method), "params", params)
@@ -154,11 +171,12 @@ fn line(id: Option<&Json>, method: Option<&str>, key: &str, payload: &Object) ->
     line.extend(["\"", key, "\":"]);
     payload.write(&mut line);
     line.push('}');
-    // Well-formed JSON has line breaks only as spacing, and they would end a line or an event.
-    match memchr::memchr2(b'\n', b'\r', line.as_bytes()) {
-        Some(_) => line.replace(['\n', '\r'], " "),
-        None => line,
-    }
+    if has_line_break(&line) { line.replace(['\n', '\r'], " ") } else { line }
+}
+
+/// Well-formed JSON has line breaks only as spacing, and they would end a line or an event.
+fn has_line_break(json: &str) -> bool {
+    memchr::memchr2(b'\n', b'\r', json.as_bytes()).is_some()
 }
 
 #[derive(Default)]
@@ -233,7 +251,7 @@ impl Envelope {
         if let Some(key) = repeated_key(&params) {
             return Err(InvalidMessage::bad_json(id, has_method, key));
         }
-        if method == TOOLS_CALL && hides_arguments(&params) {
+        if method == TOOLS_CALL && miscased_arguments(&params).is_some() {
             return invalid(id, "its `arguments` key is not in lower case");
         }
         match id {
@@ -254,11 +272,6 @@ fn repeated_key(params: &Object) -> Option<JsonError> {
     let mut seen = HashSet::new();
     let (key, _) = params.iter().find(|(key, _)| !seen.insert(caseless(key)))?;
     Some(JsonError::DuplicateKey(one_line(&key)))
-}
-
-/// Such a parser would find arguments where the gate, the reviewer and the journal see none.
-fn hides_arguments(params: &Object) -> bool {
-    params.get("arguments").is_none() && params.iter().any(|(key, _)| caseless(&key) == "arguments")
 }
 
 impl Payload {

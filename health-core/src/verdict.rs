@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Delivery, Layer, Layers, Next, Timestamp, Verification, names::names};
+use crate::{Code, Delivery, Json, Layer, Layers, Next, Timestamp, Verification, names::names};
 
 names! {
     /// How a call ended.
@@ -174,6 +174,11 @@ impl Verdict {
             verification: Some(verification),
             ..self
         }
+    }
+
+    /// The verdict as it stands in `_meta`.
+    pub fn to_json(&self) -> Json {
+        Json::encode_flat(self)
     }
 
     /// Whether the status is `verified` or `unverified`.

@@ -53,7 +53,7 @@ impl Surecall {
         if is_error {
             result.set("isError", Json::TRUE);
         }
-        result.update("_meta", |meta| meta.set(meta::VERDICT, encode(&verdict)));
+        result.update("_meta", |meta| meta.set(meta::VERDICT, verdict.to_json()));
         (Ok(result), receipt)
     }
 }
@@ -80,10 +80,6 @@ fn annotated(RpcError(mut error): RpcError, verdict: &Verdict) -> RpcError {
     if let Some(data) = error.get("data").filter(|data| !data.is_object() && !data.is_null()).cloned() {
         error.set("data", Object::new().with("value", data));
     }
-    error.update("data", |data| data.set(meta::VERDICT, encode(verdict)));
+    error.update("data", |data| data.set(meta::VERDICT, verdict.to_json()));
     RpcError(error)
-}
-
-fn encode(verdict: &Verdict) -> Json {
-    Json::encode(verdict).expect("a verdict is flat, and has only string keys")
 }

@@ -2,14 +2,13 @@
 
 use std::borrow::Cow;
 
-use surecall_health_core::{Call, Kind, meta, text};
+use surecall_health_core::{Call, Kind, mcp, meta, text};
 
 /// The tool that a `tools/call` names, unless a server could read the call otherwise than the stack does.
 pub(crate) fn tool_of(call: &Call) -> Result<Cow<'_, str>, String> {
-    let miscased = |key: &str| key != "arguments" && key.len() >= 9 && key.to_uppercase() == "ARGUMENTS";
     if !matches!(call.kind(), Kind::Request(_)) {
         Err("a tools/call needs an id, or nobody would hear its verdict".into())
-    } else if let Some((key, _)) = call.params().iter().find(|(key, _)| miscased(key)) {
+    } else if let Some(key) = mcp::miscased_arguments(call.params()) {
         Err(format!("the params have `{}` where `arguments` is meant", text::one_line(&key)))
     } else if !call.arguments().is_object() {
         Err("the arguments must be a JSON object".into())

@@ -4,7 +4,10 @@ use bytes::Bytes;
 pub(super) use surecall::health::mcp::{
     LEGACY_VERSIONS, MODERN_VERSION,
     key::{CLIENT_CAPABILITIES, SERVER_INFO, SUBSCRIPTION, VERSION},
-    method::{ACKNOWLEDGED, CANCELLED, DISCOVER, INITIALIZE, INITIALIZED, LISTEN, PROGRESS, TOOLS_CHANGED},
+    method::{
+        ACKNOWLEDGED, CANCELLED, DISCOVER, INITIALIZE, INITIALIZED, LISTEN, PING, PROGRESS, TOOLS_CALL,
+        TOOLS_CHANGED,
+    },
 };
 use surecall::{
     Code, Json, Object, Reply, Verdict,
@@ -116,6 +119,5 @@ pub(super) fn unreadable(invalid: &InvalidMessage) -> RpcError {
 
 fn explained(rpc_code: i64, message: &str, verdict: &Verdict) -> RpcError {
     let RpcError(error) = RpcError::new(rpc_code, &format!("[surecall] {message}"));
-    let data = Json::encode(verdict).into_iter().fold(Object::new(), |data, it| data.with(meta::VERDICT, it));
-    RpcError(error.with("data", data))
+    RpcError(error.with("data", Object::new().with(meta::VERDICT, verdict.to_json())))
 }

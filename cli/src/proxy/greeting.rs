@@ -108,7 +108,7 @@ impl Greeting {
             "prompts/list" => empty("prompts"),
             "resources/list" => empty("resources"),
             "resources/templates/list" => empty("resourceTemplates"),
-            "ping" => Ok(Object::new()),
+            dialect::PING => Ok(Object::new()),
             _ => dialect::passed(reply),
         }
     }

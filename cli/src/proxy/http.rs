@@ -29,6 +29,7 @@ use self::{
 };
 pub(super) use self::{identity::print_new_token, metrics::Metrics};
 use super::{
+    outlet::whole,
     session::Load,
     settings::{GLANCE, Scope, Settings},
 };
@@ -142,7 +143,7 @@ impl Front {
             "/readyz" if is_read => self.readiness(&policy).await,
             "/metrics" if is_read => Ok(self.metrics.page(self, &policy)),
             _ if is_read && let Some(metadata) = policy.metadata_at(path) => {
-                Ok(response::json(StatusCode::OK, metadata.to_string()))
+                Ok(response::json(StatusCode::OK, whole(metadata.to_string())))
             }
             _ => Err(Refusal::new(StatusCode::NOT_FOUND, "there is nothing here; a server is at /NAME/mcp")),
         }

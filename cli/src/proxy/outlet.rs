@@ -10,11 +10,14 @@ use std::{
     time::Duration,
 };
 
+use bytes::{Buf, BufMut, Bytes, buf::Chain};
+use futures_channel::mpsc;
+use futures_util::StreamExt;
 use surecall::{
     Json, Object,
     health::{Answer, Message, Receipt, RpcError},
 };
-use tokio::{sync::mpsc, time::Instant};
+use tokio::time::Instant;
 
 /// Past this many unread bytes, notifications are dropped and a front takes no more requests.
 const BACKLOG: usize = 8 << 20;
@@ -23,10 +26,17 @@ const SMALL: usize = 16 << 10;
 /// Many clients stop waiting after a minute and tell nobody, so a later answer does not count as heard.
 const CLIENT_PATIENCE: Duration = Duration::from_secs(50);
 
+/// Text in three parts, so that a large result goes out of the buffer that it came in.
+pub(super) type Parts = Chain<Chain<Bytes, Bytes>, Bytes>;
+
+pub(super) fn whole(text: impl Into<Bytes>) -> Parts {
+    text.into().chain(Bytes::new()).chain(Bytes::new())
+}
+
 /// One line for the client.
 pub(super) struct Parcel {
     /// Without its line end. It is empty for a request that was cancelled, and so ends unanswered.
-    pub(super) line: String,
+    pub(super) line: Parts,
     pub(super) role: Role,
     pub(super) receipts: Receipts,
 }
@@ -59,11 +69,12 @@ impl Receipts {
 impl Parcel {
     pub(super) fn answer(id: Json, answer: Answer) -> Self {
         let role = Role::Answer(answer.as_ref().err().and_then(|error| error.code()));
-        Self { line: Message::Response { id, answer }.to_line(), role, receipts: Receipts::default() }
+        let [start, large, end] = Message::Response { id, answer }.into_parts();
+        Self { line: start.chain(large).chain(end), role, receipts: Receipts::default() }
     }
 
     pub(super) fn unanswered() -> Self {
-        Self { line: String::new(), role: Role::Answer(None), receipts: Receipts::default() }
+        Self { line: whole(""), role: Role::Answer(None), receipts: Receipts::default() }
     }
 
     pub(super) fn with_receipt(mut self, receipt: Option<Receipt>, asked: Instant) -> Self {
@@ -73,15 +84,16 @@ impl Parcel {
 
     /// The answers to a batch, as one.
     pub(super) fn batch(answers: impl IntoIterator<Item = Self>) -> Self {
-        let mut batch = Self::unanswered();
-        for answer in answers.into_iter().filter(|answer| !answer.line.is_empty()) {
-            batch.line.extend([if batch.line.is_empty() { "[" } else { "," }, &answer.line]);
-            batch.receipts.append(answer.receipts);
+        let (mut line, mut receipts) = (Vec::new(), Receipts::default());
+        for answer in answers.into_iter().filter(|answer| answer.line.has_remaining()) {
+            line.push(if line.is_empty() { b'[' } else { b',' });
+            line.put(answer.line);
+            receipts.append(answer.receipts);
         }
-        if !batch.line.is_empty() {
-            batch.line.push(']');
+        if !line.is_empty() {
+            line.push(b']');
         }
-        batch
+        Self { line: whole(line), role: Role::Answer(None), receipts }
     }
 }
 
@@ -98,23 +110,24 @@ pub(super) struct Drain {
     backlog: Arc<AtomicUsize>,
 }
 
+/// Each HTTP request has one, most often for one line. tokio's channel would take room for 32.
 pub(super) fn outlet() -> (Outlet, Drain) {
-    let ((sender, receiver), backlog) = (mpsc::unbounded_channel(), Arc::<AtomicUsize>::default());
+    let ((sender, receiver), backlog) = (mpsc::unbounded(), Arc::<AtomicUsize>::default());
     (Outlet { queue: sender, backlog: backlog.clone() }, Drain { queue: receiver, backlog })
 }
 
 impl Outlet {
     /// Queues a line. If the client has gone, the receipts go unsigned.
     pub(super) fn send(&self, parcel: Parcel) {
-        self.backlog.fetch_add(parcel.line.len(), Relaxed);
-        _ = self.queue.send(parcel);
+        self.backlog.fetch_add(parcel.line.remaining(), Relaxed);
+        _ = self.queue.unbounded_send(parcel);
     }
 
     /// Queues a notification, or with an `id` a request, unless the client is too far behind.
     pub(super) fn tell(&self, id: Option<&Json>, method: &str, params: &Object) -> bool {
         let has_room = !self.is_full();
         if has_room {
-            let line = Message::request_line(id, method, params);
+            let line = whole(Message::request_line(id, method, params));
             self.send(Parcel { line, role: Role::Aside, receipts: Receipts::default() });
         }
         has_room
@@ -152,7 +165,7 @@ impl Drain {
     }
 
     pub(super) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Parcel>> {
-        self.queue.poll_recv(cx).map(|parcel| self.taken(parcel))
+        self.queue.poll_next_unpin(cx).map(|parcel| self.taken(parcel))
     }
 
     /// Tells the senders that nobody will read any more.
@@ -167,6 +180,6 @@ impl Drain {
     }
 
     fn taken(&self, parcel: Option<Parcel>) -> Option<Parcel> {
-        parcel.inspect(|parcel| _ = self.backlog.fetch_sub(parcel.line.len(), Relaxed))
+        parcel.inspect(|parcel| _ = self.backlog.fetch_sub(parcel.line.remaining(), Relaxed))
     }
 }

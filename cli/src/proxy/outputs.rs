@@ -4,14 +4,14 @@
 use surecall::{Call, Json, Object};
 
 use super::{
-    dialect::{DISCOVER, LEGACY_VERSIONS},
+    dialect::{DISCOVER, LEGACY_VERSIONS, TOOLS_CALL},
     upstream::Link,
 };
 
 /// The `result` of `method` as an older client can take it, if it cannot as it is.
 pub(super) fn narrowed(method: &str, result: &Object) -> Option<Object> {
     match method {
-        "tools/call" => {
+        TOOLS_CALL => {
             let output = result.get("structuredContent").filter(|output| !output.is_object())?;
             let mut result = result.clone();
             if result.get("content").and_then(Json::as_array).is_none_or(|content| content.is_empty()) {

@@ -9,7 +9,7 @@ use surecall::{
 };
 use tokio::sync::oneshot;
 
-use super::{outlet::Outlet, upstream::Link};
+use super::{dialect::PING, outlet::Outlet, upstream::Link};
 
 /// Past this many unanswered questions, the oldest is given up.
 const UNANSWERED: usize = 1024;
@@ -37,7 +37,7 @@ impl Question {
 
     /// Answers for a client that cannot be asked.
     pub(super) fn refuse(self) {
-        self.asker.dismiss(if self.method == "ping" { Ok(Object::new()) } else { Err(unasked()) });
+        self.asker.dismiss(if self.method == PING { Ok(Object::new()) } else { Err(unasked()) });
     }
 }
 

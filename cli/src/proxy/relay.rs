@@ -11,7 +11,8 @@ use tokio::sync::Notify;
 
 use super::{
     dialect::{
-        ACKNOWLEDGED, CANCELLED, CLIENT_CAPABILITIES, Era, LISTEN, PROGRESS, SUBSCRIPTION, TOOLS_CHANGED,
+        ACKNOWLEDGED, CANCELLED, CLIENT_CAPABILITIES, Era, LISTEN, PING, PROGRESS, SUBSCRIPTION, TOOLS_CALL,
+        TOOLS_CHANGED,
     },
     outlet::Outlet,
     questions::{Asker, Question},
@@ -57,7 +58,7 @@ impl Relay {
         params: &Object,
     ) -> Arc<Self> {
         let takes_input =
-            era == Era::Modern && matches!(method, "tools/call" | "prompts/get" | "resources/read");
+            era == Era::Modern && matches!(method, TOOLS_CALL | "prompts/get" | "resources/read");
         let meta = takes_input.then(|| params.get("_meta").cloned()).flatten();
         let subscription = (method == LISTEN).then(|| (id.clone(), false));
         Self::new(session, link, era, State { outlet: Some(outlet), meta, subscription, ..State::default() })
@@ -110,7 +111,7 @@ impl Relay {
         let Some(session) = self.session.upgrade() else { return question.refuse() };
         match self.era {
             // A client with no stream open would not hear a ping, and the server would take it for dead.
-            Era::Legacy if question.method == "ping" && !session.home.is_attended() => question.refuse(),
+            Era::Legacy if question.method == PING && !session.home.is_attended() => question.refuse(),
             Era::Legacy => match self.outlet().or_else(|| session.outlet_for_questions()) {
                 Some(outlet) => session.questions.put(question, &outlet),
                 None => question.refuse(),

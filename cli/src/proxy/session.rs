@@ -1,7 +1,8 @@
 //! One client's conversation with one server, whichever front it comes by.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
+use foldhash::HashMap;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use surecall::{
@@ -15,7 +16,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::{
     access::Access,
     crossing::Crossing,
-    dialect::{self, CANCELLED, INITIALIZED},
+    dialect::{self, CANCELLED, INITIALIZED, TOOLS_CALL},
     exchange::Exchange,
     greeting::Greeting,
     home::Home,
@@ -199,7 +200,7 @@ impl Session {
                 self.crossing.cancelled(meant);
             }
             INITIALIZED => self.listener.start(self),
-            "tools/call" => {
+            TOOLS_CALL => {
                 tracing::warn!("a tools/call without an id was not sent: nobody would hear its verdict")
             }
             _ => {

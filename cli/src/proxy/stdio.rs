@@ -4,6 +4,7 @@ mod pipes;
 
 use std::{collections::VecDeque, io::IoSlice, sync::Arc, time::Duration};
 
+use bytes::{Buf, buf::Chain};
 use surecall::{
     Json,
     endpoint::wire::{Line, Lines},
@@ -21,7 +22,7 @@ use super::{
     access::Access,
     dialect,
     home::Home,
-    outlet::{Drain, Outlet, Parcel, Receipts, outlet},
+    outlet::{Drain, Outlet, Parcel, Parts, Receipts, outlet},
     session::{Load, Session},
     settings::{GLANCE, Settings},
 };
@@ -94,7 +95,7 @@ impl Front {
                 let refuse = |id| self.outlet.send(Parcel::answer(id, Err(dialect::too_large(limit))));
                 match line {
                     Line::Whole(line) => {
-                        pipes::widen_input(line.len());
+                        pipes::INPUT.widen_for(line.len());
                         self.session.take(dialect::parse(line), &self.outlet);
                     }
                     // The line may never end, so it is refused as soon as its id is known.
@@ -137,17 +138,15 @@ impl Front {
         while let Some(first) = drain.next().await {
             let parcels = std::iter::once(first).chain(std::iter::from_fn(|| drain.try_next()));
             let mut bytes = 0;
-            for Parcel { mut line, mut receipts, .. } in parcels.take(LINES_A_WRITE) {
-                if !line.is_empty() {
-                    line.push('\n');
-                    pipes::widen_output(line.len());
-                    // A client that is leaving may still empty the pipe, but no model will see what was in it.
-                    if self.ending.is_cancelled() {
-                        receipts = Receipts::default();
-                    }
+            for Parcel { line, mut receipts, .. } in parcels.take(LINES_A_WRITE) {
+                let end: &[u8] = if line.has_remaining() { b"\n" } else { b"" };
+                // A client that is leaving may still empty the pipe, but no model will see what was in it.
+                if line.has_remaining() && self.ending.is_cancelled() {
+                    receipts = Receipts::default();
                 }
-                bytes += line.len();
-                batch.push_back((line, receipts));
+                pipes::OUTPUT.widen_for(line.remaining());
+                bytes += line.remaining();
+                batch.push_back((line.chain(end), receipts));
                 if bytes >= BYTES_A_WRITE {
                     break;
                 }
@@ -177,19 +176,24 @@ impl Front {
 
 /// Signs each line's receipts in the same turn as its last byte is written. The runtime has one thread,
 /// so no request that the client sends in return can be taken first.
-async fn write_all(batch: &mut VecDeque<(String, Receipts)>, output: &mut Output) -> std::io::Result<()> {
+async fn write_all(
+    batch: &mut VecDeque<(Chain<Parts, &[u8]>, Receipts)>,
+    output: &mut Output,
+) -> std::io::Result<()> {
     let mut written = 0;
     loop {
-        while let Some((line, receipts)) = batch.pop_front_if(|(line, _)| line.len() <= written) {
-            written -= line.len();
+        while let Some((line, receipts)) = batch.pop_front_if(|(line, _)| line.remaining() <= written) {
+            written -= line.remaining();
             receipts.sign();
         }
-        let mut slices: Vec<_> = batch.iter().map(|(line, _)| IoSlice::new(line.as_bytes())).collect();
-        let Some(first) = slices.first_mut() else { return Ok(()) };
+        let Some((first, _)) = batch.front_mut() else { return Ok(()) };
         first.advance(written);
-        match output.write_vectored(&slices).await? {
-            0 => return Err(std::io::ErrorKind::WriteZero.into()),
-            more => written += more,
+        // Three parts and a line end each.
+        let mut slices = vec![IoSlice::new(b""); 4 * batch.len()];
+        let used = batch.iter().fold(0, |used, (line, _)| used + line.chunks_vectored(&mut slices[used..]));
+        written = output.write_vectored(&slices[..used]).await?;
+        if written == 0 {
+            return Err(std::io::ErrorKind::WriteZero.into());
         }
     }
 }

@@ -96,6 +96,10 @@ impl Object {
         self.members.iter().map(|(key, value)| (string::unescape(key), value))
     }
 
+    pub(crate) fn largest_mut(&mut self) -> Option<&mut Json> {
+        self.members.iter_mut().map(|(_, value)| value).max_by_key(|value| value.raw().len())
+    }
+
     /// Whether there are no members.
     pub fn is_empty(&self) -> bool {
         self.members.is_empty()

@@ -208,9 +208,11 @@ pub(super) fn plain_run(bytes: &[u8]) -> usize {
         if run == LONG {
             // A long run is likely to go on, and `memchr` finds its end with vector instructions.
             let end = memchr::memchr2(b'"', b'\\', bytes).unwrap_or(bytes.len());
-            let (words, _) = bytes[..end].as_chunks();
-            run = 8 * words.iter().take_while(|&&word| below(u64::from_le_bytes(word), 0x20) == 0).count();
-            break;
+            let has_control = |block: &[u8; LONG]| {
+                let (words, _) = block.as_chunks();
+                words.iter().fold(0, |found, &word| found | below(u64::from_le_bytes(word), 0x20)) != 0
+            };
+            run = LONG * bytes[..end].as_chunks().0.iter().take_while(|block| !has_control(block)).count();
         }
     }
     run + bytes[run..].iter().take_while(|&&byte| !special(byte)).count()

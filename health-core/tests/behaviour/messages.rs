@@ -112,3 +112,19 @@ fn a_broken_message_keeps_what_is_needed_to_answer_it() {
     let twice = Message::parse(r#"{"id":1,"id":2,"result":{}}"#).unwrap_err();
     assert_eq!(twice.json, Some(JsonError::DuplicateKey("id".into())));
 }
+
+#[test]
+fn a_line_in_parts_is_the_same_line_and_shares_a_large_value() {
+    let text = |length: usize| format!("\"{}\"", "x".repeat(length - 2));
+    for (value, is_shared) in
+        [(text(4096), false), (text(4097), true), (format!("[{},\n1]", text(5000)), false)]
+    {
+        for envelope in [r#""id":1,"result""#, r#""id":1,"error""#, r#""id":1,"method":"m","params""#] {
+            let message =
+                Message::parse(format!(r#"{{{envelope}:{{"a":"\u0000","b":{value},"c":2}}}}"#)).unwrap();
+            let (line, parts) = (message.to_line(), message.into_parts());
+            assert_eq!(parts.concat(), line.as_bytes());
+            assert_eq!(parts[1], if is_shared { &*value } else { "" });
+        }
+    }
+}

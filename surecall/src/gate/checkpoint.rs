@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use surecall_health_core::{Call, Code, Delivery, Json, Object, Reply, meta};
+use surecall_health_core::{Call, Code, Delivery, Json, Object, Reply, mcp::method::TOOLS_CALL, meta};
 
 use crate::{Outcome, Surecall};
 
@@ -66,7 +66,7 @@ impl Surecall {
                 Reply::not_sent(Code::InvalidRequest, "the checkpoint is damaged, or is for another server");
             return Outcome::new(Call::tool("", Json::EMPTY_OBJECT), refused);
         };
-        let mut call = Call::request("tools/call", params);
+        let mut call = Call::request(TOOLS_CALL, params);
         let caller = call.caller_mut();
         caller.agent = checkpoint.agent.as_deref().map(Into::into);
         caller.user = checkpoint.user.as_deref().map(Into::into);

@@ -6,7 +6,7 @@ use arc_swap::ArcSwap;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
-use surecall_health_core::{Json, Object, text::one_line};
+use surecall_health_core::{Json, Object, mcp::method::TOOLS_CALL, text::one_line};
 
 const METHOD: HeaderName = HeaderName::from_static("mcp-method");
 const NAME: HeaderName = HeaderName::from_static("mcp-name");
@@ -30,7 +30,7 @@ pub fn standard_headers<'a>(
     params: &'a Object,
 ) -> impl Iterator<Item = (HeaderName, Cow<'a, str>)> {
     let name = match method {
-        "tools/call" | "prompts/get" => params.text("name"),
+        TOOLS_CALL | "prompts/get" => params.text("name"),
         "resources/read" => params.text("uri"),
         "tasks/get" | "tasks/update" | "tasks/cancel" => params.text("taskId"),
         _ => None,
@@ -42,7 +42,7 @@ impl Mirror {
     /// Each header that repeats an argument of this request, and the argument unless it is absent or `null`.
     pub fn arguments(&self, method: &str, params: &Object) -> Vec<(HeaderName, Option<Json>)> {
         let tools = self.0.load();
-        let tool = (method == "tools/call" && !tools.is_empty()).then(|| params.text("name")).flatten();
+        let tool = (method == TOOLS_CALL && !tools.is_empty()).then(|| params.text("name")).flatten();
         let argument =
             |path: &[String]| path.iter().try_fold(params.get("arguments")?.clone(), |it, key| it.get(key));
         let parameters = tool.and_then(|tool| tools.get(&*tool)).into_iter().flatten();

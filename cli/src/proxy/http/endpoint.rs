@@ -52,7 +52,7 @@ impl Front {
                 let (pending, era, new_id) = self.post(&visitor, &head.headers, frame, unflushed)?;
 
                 let mut response = match pending {
-                    Some(pending) => pending.respond(era, headers::takes_events(&head.headers)).await,
+                    Some(pending) => pending.respond(era, &head.headers).await,
                     None => response::empty(StatusCode::ACCEPTED),
                 };
                 response.headers_mut().extend(new_id.map(|id| (SESSION_ID, id)));

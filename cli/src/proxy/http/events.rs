@@ -8,20 +8,21 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use futures_util::{StreamExt, stream};
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
 use surecall::health::RpcError;
 use tokio::time::{Instant, timeout};
 
 use super::{
     connection::Unflushed,
+    headers::takes_events,
     response::{self, Response},
 };
 use crate::proxy::{
     dialect::Era,
-    outlet::{Drain, Parcel, Role},
+    outlet::{Drain, Parcel, Parts, Role},
     session::Session,
 };
 
@@ -90,15 +91,15 @@ impl Pending {
     }
 
     /// Waits for the first line. If that is the answer already, it needs no stream.
-    pub(super) async fn respond(mut self, era: Era, takes_events: bool) -> Response {
+    pub(super) async fn respond(mut self, era: Era, headers: &HeaderMap) -> Response {
         let patience = if matches!(self.hang_up, HangUp::Pauses(_)) { QUICK } else { KEEP_ALIVE };
         loop {
             match self.next(patience).await {
-                Next::Line(Parcel { line, role: Role::Answer(code), .. }) if !line.is_empty() => {
+                Next::Line(Parcel { line, role: Role::Answer(code), .. }) if line.has_remaining() => {
                     return response::json(status(era, code), line);
                 }
-                Next::Line(first) if takes_events => return self.open(Some(first)),
-                _ if takes_events => return self.open(None),
+                Next::Line(first) if takes_events(headers) => return self.open(Some(first)),
+                _ if takes_events(headers) => return self.open(None),
                 Next::Line(Parcel { role: Role::Aside, .. }) | Next::Silence => {}
                 Next::Line(_) | Next::End => return response::empty(StatusCode::ACCEPTED),
             }
@@ -113,14 +114,14 @@ impl Pending {
             }
             _ => COMMENT,
         };
-        let first = first.map(|first| self.feed.lock().event(&first.line));
+        let first = first.map(|first| self.feed.lock().event(first.line));
         self.stream([opening].into_iter().chain(first).collect())
     }
 
     fn stream(self, first: Vec<Bytes>) -> Response {
         let rest = stream::unfold(self, |mut pending| async {
             let event = match pending.next(KEEP_ALIVE).await {
-                Next::Line(parcel) => pending.feed.lock().event(&parcel.line),
+                Next::Line(parcel) => pending.feed.lock().event(parcel.line),
                 Next::Silence => COMMENT,
                 Next::End => return None,
             };
@@ -159,14 +160,18 @@ impl Drop for Pending {
 }
 
 impl Feed {
-    fn event(&mut self, line: &str) -> Bytes {
+    fn event(&mut self, line: Parts) -> Bytes {
+        let framed = |line: Parts, start: &str| {
+            let mut event = start.as_bytes().chain(line).chain(&b"\n\n"[..]);
+            event.copy_to_bytes(event.remaining())
+        };
         let number = match self.number {
-            _ if line.is_empty() => return COMMENT,
-            None => return ["event: message\ndata: ", line, "\n\n"].concat().into(),
+            _ if !line.has_remaining() => return COMMENT,
+            None => return framed(line, "event: message\ndata: "),
             Some(number) => number,
         };
         self.sent += 1;
-        let event = Bytes::from(format!("id: {number}-{}\nevent: message\ndata: {line}\n\n", self.sent));
+        let event = framed(line, &format!("id: {number}-{}\nevent: message\ndata: ", self.sent));
         self.replay.push_back(event.clone());
         let mut size: usize = self.replay.iter().map(Bytes::len).sum();
         while let Some(oldest) = self.replay.pop_front_if(|_| size > REPLAY) {

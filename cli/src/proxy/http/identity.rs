@@ -1,9 +1,13 @@
 //! Who is calling, by their credential alone, and what they may reach.
 
-use std::{borrow::Cow, collections::HashMap, sync::Arc};
+use std::{
+    borrow::Cow,
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
 
 use aws_lc_rs::digest::{SHA256, digest};
-use http::{HeaderMap, StatusCode, header, uri::Authority};
+use http::{HeaderMap, HeaderValue, StatusCode, header, uri::Authority};
 use serde_json::{Value, json};
 use surecall::{
     config::listen::{Listen, TokenHash, Tools},
@@ -24,6 +28,8 @@ pub(super) struct Policy {
     issuer: Option<Arc<Issuer>>,
     /// Where RFC 9728 puts the metadata of the JWTs' audience, if that is a URL.
     metadata: Option<Url>,
+    /// The first `Host` that was found to be local. Nearly all requests have the same.
+    local_host: OnceLock<Box<[u8]>>,
 }
 
 /// A credential that was good when it was shown.
@@ -63,7 +69,7 @@ impl Policy {
             ));
             Some(url)
         });
-        Self { owners: owners.collect(), issuer, metadata, loaded }
+        Self { owners: owners.collect(), issuer, metadata, loaded, local_host: OnceLock::new() }
     }
 
     pub(super) fn listen(&self) -> &Listen {
@@ -98,12 +104,7 @@ impl Policy {
 
     /// Keeps web pages out. One can reach loopback under a name of its own, by DNS rebinding.
     pub(super) fn check_site(&self, headers: &HeaderMap) -> Result<(), Refusal> {
-        let is_open = !self.listen().authenticates();
-        let is_local = |host: &str| {
-            let host = host.parse::<Authority>().ok().and_then(|it| Host::parse(it.host()).ok());
-            host.is_some_and(is_loopback)
-        };
-        if is_open && !headers::text(headers, &header::HOST).is_some_and(is_local) {
+        if !self.listen().authenticates() && !headers.get(header::HOST).is_some_and(|it| self.is_local(it)) {
             let cause = "without authentication, the Host must be localhost or a loopback address";
             return Err(Refusal::new(StatusCode::FORBIDDEN, cause));
         }
@@ -117,6 +118,18 @@ impl Policy {
             }
             _ => Ok(()),
         }
+    }
+
+    fn is_local(&self, host: &HeaderValue) -> bool {
+        if self.local_host.get().is_some_and(|known| **known == *host.as_bytes()) {
+            return true;
+        }
+        let named = Authority::try_from(host.as_bytes()).ok().and_then(|it| Host::parse(it.host()).ok());
+        let is_local = named.is_some_and(is_loopback);
+        if is_local {
+            self.local_host.get_or_init(|| host.as_bytes().into());
+        }
+        is_local
     }
 
     pub(super) async fn identify(&self, headers: &HeaderMap) -> Result<Identity, Refusal> {

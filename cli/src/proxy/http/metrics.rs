@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use prometheus_client::{
     encoding::{EncodeLabelSet, text::encode},
     metrics::{
@@ -12,13 +13,14 @@ use prometheus_client::{
     },
     registry::{Registry, Unit},
 };
-use surecall::health::event::{Event, Sink, Stage};
+use surecall::health::event::{Event, Outcome, Sink, Stage};
 
 use super::{
     Front,
     identity::Policy,
     response::{self, Response},
 };
+use crate::proxy::outlet::whole;
 
 pub(in crate::proxy) struct Metrics {
     calls: Family<Ending, Counter>,
@@ -26,6 +28,15 @@ pub(in crate::proxy) struct Metrics {
     repeats: Family<Ending, Counter>,
     durations: Family<Server, Histogram, fn() -> Histogram>,
     refusals: Family<[(&'static str, u16); 1], Counter>,
+    /// The series that the last event went to. Most go to the same, and need not look them up.
+    last: Mutex<Option<Series>>,
+}
+
+struct Series {
+    server: Arc<str>,
+    outcome: Outcome,
+    count: Counter,
+    duration: Option<Histogram>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
@@ -43,9 +54,9 @@ struct Ending {
 
 impl Metrics {
     pub(super) fn new() -> Self {
-        let (calls, retries, repeats, refusals) = Default::default();
+        let (calls, retries, repeats, refusals, last) = Default::default();
         let histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(0.001, 4.0, 10));
-        Self { calls, retries, repeats, refusals, durations: Family::new_with_constructor(histogram) }
+        Self { calls, retries, repeats, refusals, last, durations: Family::new_with_constructor(histogram) }
     }
 
     pub(in crate::proxy) fn sink(self: &Arc<Self>) -> impl Sink + use<> {
@@ -58,23 +69,33 @@ impl Metrics {
     }
 
     fn count(&self, event: &Event) {
+        let mut last = self.last.lock();
+        if last.as_ref().is_none_or(|it| it.server != event.origin.server || it.outcome != event.outcome) {
+            *last = self.series(event);
+        }
+        if let Some(Series { count, duration, .. }) = &*last {
+            count.inc();
+            duration.iter().for_each(|it| it.observe(Duration::from_micros(event.call_us).as_secs_f64()));
+        }
+    }
+
+    fn series(&self, event: &Event) -> Option<Series> {
         let outcome = &event.outcome;
         let family = match outcome.stage {
             Stage::Ended => &self.calls,
             Stage::Retried => &self.retries,
             Stage::Repeat => &self.repeats,
-            _ => return,
+            _ => return None,
         };
         // The encoder writes a label as it is given.
         let server = event.origin.server.replace(['"', '\\', '\n'], "_");
         let (layer, code) =
             (outcome.layer.map_or("", |it| it.as_str()), outcome.code.map_or("", |it| it.as_str()));
         let ending = Ending { server, status: outcome.status.as_str(), layer, code };
-        family.get_or_create(&ending).inc();
-        if outcome.stage == Stage::Ended {
-            let seconds = Duration::from_micros(event.call_us).as_secs_f64();
-            self.durations.get_or_create(&Server { server: ending.server }).observe(seconds);
-        }
+        let count = family.get_or_create_owned(&ending);
+        let duration = (outcome.stage == Stage::Ended)
+            .then(|| self.durations.get_or_create_owned(&Server { server: ending.server }));
+        Some(Series { server: event.origin.server.clone(), outcome: outcome.clone(), count, duration })
     }
 
     pub(super) fn page(&self, front: &Front, policy: &Policy) -> Response {
@@ -104,6 +125,6 @@ impl Metrics {
         }
         let mut page = String::new();
         encode(&mut page, &registry).expect("a String takes any text");
-        response::typed("application/openmetrics-text; version=1.0.0; charset=utf-8", page)
+        response::typed("application/openmetrics-text; version=1.0.0; charset=utf-8", whole(page))
     }
 }

@@ -9,9 +9,12 @@ use http_body_util::{BodyExt, Either, Full, StreamBody, combinators::UnsyncBoxBo
 use hyper::body::Frame;
 use surecall::{Code, Json, health::RpcError};
 
-use crate::proxy::{dialect, outlet::Parcel};
+use crate::proxy::{
+    dialect,
+    outlet::{Parcel, Parts, whole},
+};
 
-pub(super) type Response = http::Response<Either<Full<Bytes>, UnsyncBoxBody<Bytes, Infallible>>>;
+pub(super) type Response = http::Response<Either<Full<Parts>, UnsyncBoxBody<Parts, Infallible>>>;
 
 /// A request that goes no further.
 pub(super) struct Refusal {
@@ -64,30 +67,30 @@ impl From<Refusal> for Response {
 }
 
 pub(super) fn empty(status: StatusCode) -> Response {
-    let mut response = Response::new(Either::Left(Full::default()));
+    let mut response = Response::new(Either::Left(Full::new(whole(""))));
     *response.status_mut() = status;
     response
 }
 
-pub(super) fn typed(content_type: &'static str, body: impl Into<Bytes>) -> Response {
-    let mut response = Response::new(Either::Left(Full::new(body.into())));
+pub(super) fn typed(content_type: &'static str, body: Parts) -> Response {
+    let mut response = Response::new(Either::Left(Full::new(body)));
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 
 pub(super) fn text(body: &'static str) -> Response {
-    typed("text/plain; charset=utf-8", body)
+    typed("text/plain; charset=utf-8", whole(body))
 }
 
-pub(super) fn json(status: StatusCode, body: String) -> Response {
+pub(super) fn json(status: StatusCode, body: Parts) -> Response {
     let mut response = typed("application/json", body);
     *response.status_mut() = status;
     response
 }
 
 pub(super) fn events(events: impl Stream<Item = Bytes> + Send + 'static) -> Response {
-    let body = StreamBody::new(events.map(|event| Ok(Frame::data(event))));
-    let mut response = typed("text/event-stream", "").map(|_| Either::Right(body.boxed_unsync()));
+    let body = StreamBody::new(events.map(|event| Ok(Frame::data(whole(event)))));
+    let mut response = typed("text/event-stream", whole("")).map(|_| Either::Right(body.boxed_unsync()));
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
     response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
     response

@@ -1,7 +1,8 @@
 //! The sessions of all agents. A legacy client opens its own. An agent's modern clients share one a server.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
+use foldhash::HashMap;
 use http::StatusCode;
 use parking_lot::Mutex;
 use tokio::time::Instant;

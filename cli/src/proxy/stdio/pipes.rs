@@ -31,19 +31,17 @@ pub(super) fn output() -> Output {
 /// A pipe holds this much, so a longer line takes a turn of each process for each such piece.
 const PIPE_SIZE: usize = 64 << 10;
 
-/// Makes the pipe hold more, once a line this long has come through it.
-pub(super) fn widen_input(line: usize) {
-    static ONCE: Once = Once::new();
-    if line > PIPE_SIZE {
-        ONCE.call_once(|| widen(io::stdin()));
-    }
-}
+pub(super) static INPUT: Pipe = Pipe(Once::new(), || widen(io::stdin()));
+pub(super) static OUTPUT: Pipe = Pipe(Once::new(), || widen(io::stdout()));
 
-/// Makes the pipe hold more, once a line this long must go through it.
-pub(super) fn widen_output(line: usize) {
-    static ONCE: Once = Once::new();
-    if line > PIPE_SIZE {
-        ONCE.call_once(|| widen(io::stdout()));
+pub(super) struct Pipe(Once, fn());
+
+impl Pipe {
+    /// Makes it hold more, once a line is longer than it.
+    pub(super) fn widen_for(&self, line: usize) {
+        if line > PIPE_SIZE {
+            self.0.call_once(self.1);
+        }
     }
 }
 
