@@ -127,9 +127,7 @@ impl Check {
             let VerifyLayer { verifier, settling, key } = &self.layer;
             let probe = Probe::new(self.call.clone(), None, self.since);
             let before = timeout(settling.timeout, verifier.baseline(&probe, key.as_ref())).await;
-            // Without the first look, a record's time still tells.
-            let is_dated = verifier.anchor(key.as_ref()) == Anchor::Time;
-            self.note(before.unwrap_or(if is_dated { Baseline::Clear } else { Baseline::Unknown })).await;
+            self.note(before.unwrap_or_else(|_| verifier.anchor(key.as_ref()).unseen_baseline())).await;
         }
         let reply = match &self.journaled {
             Some(journaled) => journaled.proceed(&mut inner, self.call.clone()).await,

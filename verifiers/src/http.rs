@@ -40,6 +40,8 @@ fn client() -> ClientBuilder {
 #[derive(Clone, Debug)]
 pub struct Http {
     pub(crate) url: UrlTemplate,
+    /// Whether the URL's query depends on the call.
+    is_search: bool,
     headers: HeaderMap,
     pub(crate) expect: Expect,
 }
@@ -51,7 +53,8 @@ impl Http {
         let headers = [(header::ACCEPT, "application/json, */*;q=0.1"), (header::CACHE_CONTROL, "no-cache")];
         let headers =
             headers.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))).collect();
-        Ok(Self { url: url.checked()?, headers, expect: Expect::new() })
+        let url = url.checked()?;
+        Ok(Self { is_search: is_search(&url), url, headers, expect: Expect::new() })
     }
 
     /// Sends a header. It is taken for a secret: it never shows in `Debug`, and the URL must be HTTPS or loopback.
@@ -78,17 +81,7 @@ impl Http {
 
     /// Whether it is a search with no condition, whose success would prove nothing.
     pub fn needs_condition(&self) -> bool {
-        self.expect.is_empty() && !self.expect.is_gone() && self.is_search()
-    }
-
-    /// Whether its query depends on the call.
-    fn is_search(&self) -> bool {
-        let query = |value: &str| {
-            let mut scope = Object::new();
-            self.url.pointers().for_each(|at| _ = at.insert(&mut scope, value.into()));
-            self.url.render(&scope).map(|url| url.query().map(String::from))
-        };
-        query("a") != query("b")
+        self.expect.is_empty() && !self.expect.is_gone() && self.is_search
     }
 
     fn is_loopback(&self) -> bool {
@@ -132,7 +125,7 @@ impl Http {
         match status {
             StatusCode::NOT_FOUND | StatusCode::GONE => Ok(self.expect.not_found(METHOD)),
             _ if !is_whole(status) => Err(unexpected(status)),
-            _ if self.expect.is_empty() && (is_html || self.is_search()) => Err(Doubt::new(
+            _ if self.expect.is_empty() && (is_html || self.is_search) => Err(Doubt::new(
                 "its URL is a web page or a search, which answers with or without the record: give it `expect`",
             )),
             _ => {
@@ -142,6 +135,15 @@ impl Http {
             }
         }
     }
+}
+
+fn is_search(url: &UrlTemplate) -> bool {
+    let query = |value: &str| {
+        let mut scope = Object::new();
+        url.pointers().for_each(|at| _ = at.insert(&mut scope, value.into()));
+        url.render(&scope).map(|url| url.query().map(String::from))
+    };
+    query("a") != query("b")
 }
 
 /// The answer to a `GET`.

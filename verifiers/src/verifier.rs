@@ -22,12 +22,10 @@ pub trait Verifier: Send + Sync + 'static {
     fn baseline<'a>(&'a self, probe: &'a Probe, key: Option<&'a Pointer>) -> BoxFuture<'a, Baseline> {
         match self.anchor(key) {
             Anchor::Call => std::future::ready(Baseline::Clear).boxed(),
-            Anchor::Time => Box::pin(async {
-                // If the look cannot tell, the record's time still can.
+            anchor => Box::pin(async move {
                 let before = Baseline::from_look(&self.look(probe).await);
-                if before == Baseline::Unknown { Baseline::Clear } else { before }
+                if before == Baseline::Unknown { anchor.unseen_baseline() } else { before }
             }),
-            Anchor::None => self.look(probe).map(|before| Baseline::from_look(&before)).boxed(),
         }
     }
 
@@ -77,6 +75,11 @@ pub enum Anchor {
 }
 
 impl Anchor {
+    /// The baseline when no look before the write could tell. A record's time still can.
+    pub fn unseen_baseline(self) -> Baseline {
+        if self == Self::None { Baseline::Unknown } else { Baseline::Clear }
+    }
+
     /// The anchor of a lookup whose templates use `pointers`.
     pub(crate) fn of<'a>(mut pointers: impl Iterator<Item = &'a Pointer>, key: Option<&Pointer>) -> Self {
         let ties = |pointer: &Pointer| Some(pointer) == key || is_into_result(pointer);

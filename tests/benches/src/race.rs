@@ -38,6 +38,7 @@ pub(crate) const FEATURES: &[Race] = &[
     ("stdio server, 200 B", SMALL.with(Feature::Stdio)),
     ("stdio server, 1 MB", Workload::of(Tool::Large).with(Feature::Stdio)),
     ("outputSchema, 17 KB", Workload::of(Tool::Typed)),
+    ("outputSchema with a pattern, 200 B", Workload::of(Tool::Patterned)),
     ("1,000 tools", SMALL.with(Feature::ManyTools)),
     ("1,000 gate rules", SMALL.with(Feature::Gate)),
     ("OAuth", SMALL.with(Feature::OAuth)),

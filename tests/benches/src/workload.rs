@@ -22,13 +22,14 @@ pub(crate) enum Tool {
     Nested,
     Escapes,
     Typed,
+    Patterned,
     Upload,
     Write,
 }
 
 impl Tool {
     /// Each tool with its name, in the order of the variants.
-    pub(crate) const ALL: [(Self, &str); 12] = [
+    pub(crate) const ALL: [(Self, &str); 13] = [
         (Self::Small, "small"),
         (Self::Medium, "medium"),
         (Self::Large, "large"),
@@ -39,6 +40,7 @@ impl Tool {
         (Self::Nested, "nested"),
         (Self::Escapes, "escapes"),
         (Self::Typed, "typed"),
+        (Self::Patterned, "patterned"),
         (Self::Upload, "upload"),
         (Self::Write, "write"),
     ];
@@ -52,7 +54,7 @@ impl Tool {
         const ROW: &str = r#"{"id":48213,"title":"Printer jams on tray two","open":true,"score":0.75,"tags":["hardware","floor-3"]},"#;
         let (list, string) = (["[", "null]"], ["\"", "\""]);
         let (part, size, around): (String, _, _) = match self {
-            Self::Small | Self::Upload | Self::Write => (ROW.into(), ROW.len(), list),
+            Self::Small | Self::Patterned | Self::Upload | Self::Write => (ROW.into(), ROW.len(), list),
             Self::Medium | Self::Typed => (ROW.into(), 17 * KB, list),
             Self::Large => (ROW.into(), MB, list),
             Self::Larger => (ROW.into(), 15 * MB, list),
@@ -92,9 +94,12 @@ impl Tool {
 
     pub(crate) fn definition(self) -> Value {
         let mut definition = definition(self.name(), self != Self::Write);
-        if self == Self::Typed {
-            let fields =
+        if matches!(self, Self::Typed | Self::Patterned) {
+            let mut fields =
                 json!({"id": {"type": "integer"}, "title": {"type": "string"}, "tags": {"type": "array"}});
+            if self == Self::Patterned {
+                fields["title"]["pattern"] = "^[A-Z][a-z ]+$".into();
+            }
             let row = json!({"type": ["object", "null"], "properties": fields, "required": ["id", "title"]});
             definition["outputSchema"] =
                 json!({"type": "object", "properties": {"data": {"type": "array", "items": row}}});

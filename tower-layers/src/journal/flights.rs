@@ -1,10 +1,8 @@
 //! The writes in flight in this process, so that a repeat can share the first one's whole reply.
 
-use std::{
-    collections::{HashMap, hash_map::Entry},
-    sync::Arc,
-};
+use std::{collections::hash_map::Entry, sync::Arc};
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use surecall_health_core::{Digest, Reply, operation::Operation};
 use tokio::sync::SetOnce;
