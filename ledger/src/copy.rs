@@ -48,6 +48,9 @@ pub fn copy(folder: &Path, url: &str, key: Option<StateKey>) -> Result<Vec<Copie
         return Err(LedgerError::Setting("a process is using the state to be copied; stop it first"));
     }
 
+    // From here on the tables have all the operations. The source's transaction is never committed.
+    journal::empty_log(&mut from)?;
+    journal::empty_log(&mut to)?;
     for table in schema::tables().chain(["credentials"]) {
         if to.one(&format!("SELECT 1 FROM {table} LIMIT 1"), &[], |_| Ok(()))?.is_some() {
             return Err(LedgerError::Setting(
@@ -57,8 +60,6 @@ pub fn copy(folder: &Path, url: &str, key: Option<StateKey>) -> Result<Vec<Copie
         }
     }
 
-    // This is never committed. It lets the count of operations be the whole of them.
-    journal::empty_log(&mut from)?;
     let secrets = folder.credentials().all()?;
     for (name, secret) in &secrets {
         credentials::rows::put(&mut to, name, &database.key()?.seal(name, secret)?)?;

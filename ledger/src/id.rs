@@ -15,8 +15,12 @@ const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 pub fn new_id() -> String {
     // The time comes first so that ids made together share a page of the index, and so of a commit.
     let tick = Timestamp::now().as_millisecond().unsigned_abs();
-    let random = RandomState::new().hash_one(tick);
-    digits(tick, 7).chain(digits(random, 9)).collect()
+    digits(tick, 7).chain(digits(random(), 9)).collect()
+}
+
+/// A number that no other process will come up with, whatever it has seeded its generators with.
+pub(crate) fn random() -> u64 {
+    RandomState::new().hash_one(())
 }
 
 fn digits(number: u64, count: u32) -> impl Iterator<Item = char> {

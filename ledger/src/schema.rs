@@ -32,14 +32,10 @@ CREATE TABLE credential_locks (name TEXT PRIMARY KEY, owner TEXT NOT NULL, ticke
 CREATE TABLE leases (owner TEXT PRIMARY KEY, renewed_at BIGINT NOT NULL);
 ";
 
-/// The tables that hold records on every store.
+/// The tables that hold records on every store, once the journal's log is folded.
 #[cfg(any(feature = "postgres", feature = "simulation"))]
 pub(crate) fn tables() -> impl Iterator<Item = &'static str> {
-    ["operations", "journal_log", "journal_lap", "retention"]
-        .iter()
-        .chain(events::TABLES)
-        .chain(approvals::TABLES)
-        .copied()
+    ["operations", "retention"].iter().chain(events::TABLES).chain(approvals::TABLES).copied()
 }
 
 /// The one table that every release can read. It has one row.

@@ -198,7 +198,10 @@ impl World {
 impl Drop for World {
     fn drop(&mut self) {
         let Some(mut database) = self.database.get_mut().take() else { return };
-        if schema::tables().all(|table| database.execute(&format!("DELETE FROM {table}"), &[]).is_ok()) {
+        if schema::tables()
+            .chain(["journal_log"])
+            .all(|table| database.execute(&format!("DELETE FROM {table}"), &[]).is_ok())
+        {
             let _ = SPARE.try_with(|spare| spare.set(Some(database)));
         }
     }

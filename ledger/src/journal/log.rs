@@ -10,7 +10,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::mem;
+use std::{mem, sync::Arc};
 
 use super::{
     recent::{Change, Recent},
@@ -18,13 +18,17 @@ use super::{
 };
 use crate::{
     error::{LedgerError, Result},
+    id,
     sql::{Dialect, Tx},
 };
 
 /// Format 3. The blocks of the current lap, in order, hold postcard values of `Option<Change>`, of which
 /// `None` is padding. Each fold begins a new lap, which overwrites the blocks from the first on.
+///
+/// Laps and stamps are random. A state that was set back to a backup would repeat any counter, and a
+/// connection would then take what it remembers for what is there.
 pub(crate) const SCHEMA: &str = "
-CREATE TABLE journal_log (block SERIAL_KEY, lap BIGINT NOT NULL, changes BYTEA NOT NULL);
+CREATE TABLE journal_log (block SERIAL_KEY, lap BIGINT NOT NULL, stamp BIGINT NOT NULL, changes BYTEA NOT NULL);
 CREATE TABLE journal_lap (id BIGINT PRIMARY KEY, lap BIGINT NOT NULL);
 ";
 
@@ -34,10 +38,12 @@ const BLOCK: usize = 4000;
 /// One connection's knowledge of the log. It must be dropped with a transaction that does not commit.
 #[derive(Default)]
 pub(crate) struct Log {
-    /// `None` until it is first read.
-    lap: Option<i64>,
+    /// It is 0 until the first fold.
+    lap: i64,
     /// How many blocks of the lap `recent` has the changes of.
     blocks: usize,
+    /// That of the last of them.
+    stamp: Option<i64>,
     recent: Recent,
     /// The last number that the table held in this lap, once that was needed.
     last_folded: Option<i64>,
@@ -51,7 +57,8 @@ pub(crate) struct Log {
 
 #[derive(Default)]
 struct Staged {
-    has_folded: bool,
+    /// The lap that its fold began.
+    lap: Option<i64>,
     changes: Vec<Change>,
 }
 
@@ -62,8 +69,8 @@ impl Log {
 
     /// Keeps what a job has done, or forgets it if the job was undone.
     pub(crate) fn end_job(&mut self, has_succeeded: bool) -> Result<()> {
-        if mem::take(&mut self.staged.has_folded) && has_succeeded {
-            self.start_lap(self.lap.map(|lap| lap + 1));
+        if let Some(lap) = self.staged.lap.take().filter(|_| has_succeeded) {
+            self.start_lap(lap);
         }
         for change in self.staged.changes.drain(..).filter(|_| has_succeeded) {
             postcard::to_io(&Some(&change), &mut self.unwritten).map_err(LedgerError::bad_record)?;
@@ -72,8 +79,8 @@ impl Log {
         Ok(())
     }
 
-    fn start_lap(&mut self, lap: Option<i64>) {
-        (self.lap, self.blocks, self.last_folded) = (lap, 0, None);
+    fn start_lap(&mut self, lap: i64) {
+        (self.lap, self.blocks, self.stamp, self.last_folded) = (lap, 0, None, None);
         (self.recent, self.unwritten) = Default::default();
     }
 }
@@ -88,28 +95,33 @@ pub(super) fn recent<'a>(tx: &'a mut Tx<'_>) -> Result<&'a mut Recent> {
 }
 
 fn catch_up(tx: &mut Tx<'_>) -> Result<()> {
-    let sql = "SELECT (SELECT lap FROM journal_lap), (SELECT lap FROM journal_log WHERE block = ?1)";
-    let next = tx.log.blocks + 1;
-    let laps = tx.one(sql, &[&next], |row| Ok((row.get::<Option<i64>>(0)?, row.get::<Option<i64>>(1)?)))?;
-    let (lap, lap_of_next) = laps.unwrap_or_default();
-    let lap = lap.or(Some(0));
-    if tx.log.lap != lap {
+    let sql = "
+        SELECT (SELECT lap FROM journal_lap), (SELECT stamp FROM journal_log WHERE block = ?1),
+            (SELECT lap FROM journal_log WHERE block = ?1 + 1)";
+    let known = tx.log.blocks;
+    let found = tx.one(sql, &[&known], |row| Ok([row.get::<Option<i64>>(0)?, row.get(1)?, row.get(2)?]))?;
+    let [lap, stamp, lap_of_next] = found.unwrap_or_default();
+    let lap = lap.unwrap_or(0);
+    if (lap, stamp) != (tx.log.lap, tx.log.stamp) {
         tx.log.start_lap(lap);
-    } else if lap_of_next != lap {
+    } else if lap_of_next != Some(lap) {
         return Ok(());
     }
 
-    let sql = "SELECT changes FROM journal_log WHERE block > ?1 AND lap = ?2 ORDER BY block";
-    let known = tx.log.blocks;
-    let blocks: Vec<Vec<u8>> = tx.all(sql, &[&known, &lap], |row| row.get(0))?;
-    let bytes = blocks.concat();
+    let sql = "SELECT stamp, changes FROM journal_log WHERE block > ?1 AND lap = ?2 ORDER BY block";
+    let (mut blocks, mut stamp, mut bytes) = (tx.log.blocks, tx.log.stamp, Vec::new());
+    tx.each(sql, &[&{ blocks }, &lap], |row| {
+        (blocks, stamp) = (blocks + 1, row.get(0)?);
+        row.get(1).map(|changes| bytes.extend_from_slice(changes))
+    })?;
     let mut rest = &bytes[..];
     while let Some(start) = rest.iter().position(|&byte| byte != 0) {
         let change: Option<Change>;
-        (change, rest) = postcard::take_from_bytes(&rest[start..]).map_err(LedgerError::bad_record)?;
+        (change, rest) = postcard::take_from_bytes(&rest[start..])
+            .map_err(|error| LedgerError::Corrupt(Arc::new(error)))?;
         change.into_iter().for_each(|change| tx.log.recent.apply(change));
     }
-    tx.log.blocks += blocks.len();
+    (tx.log.blocks, tx.log.stamp) = (blocks, stamp);
     Ok(())
 }
 
@@ -128,20 +140,21 @@ pub(crate) fn write(tx: &mut Tx<'_>) -> Result<()> {
     }
     let (written, count) = (tx.log.blocks, tx.log.unwritten.len().div_ceil(BLOCK));
     if written + count > tx.lap_length() {
-        return fold(tx).and_then(|()| tx.log.end_job(true));
+        return fold(tx).map(|lap| tx.log.start_lap(lap));
     }
-    let (mut bytes, lap) = (mem::take(&mut tx.log.unwritten), tx.log.lap);
+    let (mut bytes, lap, stamp) = (mem::take(&mut tx.log.unwritten), tx.log.lap, id::random() as i64);
     // SQLite overwrites a row of the same size in its place, and touches no other page.
     if tx.dialect() == Dialect::Sqlite {
         bytes.resize(count * BLOCK, 0);
     }
     let sql = "
-        INSERT INTO journal_log VALUES (?1, ?2, ?3) ON CONFLICT (block) DO UPDATE SET lap = ?2, changes = ?3";
+        INSERT INTO journal_log VALUES (?1, ?2, ?3, ?4)
+        ON CONFLICT (block) DO UPDATE SET lap = ?2, stamp = ?3, changes = ?4";
     for (block, changes) in (written + 1..).zip(bytes.chunks(BLOCK)) {
-        tx.execute(sql, &[&block, &lap, &changes])?;
+        tx.execute(sql, &[&block, &lap, &stamp, &changes])?;
     }
     bytes.clear();
-    (tx.log.blocks, tx.log.unwritten) = (written + count, bytes);
+    (tx.log.blocks, tx.log.stamp, tx.log.unwritten) = (written + count, Some(stamp), bytes);
     Ok(())
 }
 
@@ -149,19 +162,18 @@ pub(crate) fn write(tx: &mut Tx<'_>) -> Result<()> {
 /// and then reads only the table.
 pub(crate) fn empty(tx: &mut Tx<'_>) -> Result<()> {
     if recent(tx)?.all().next().is_some() {
-        fold(tx)?;
+        tx.log.staged.lap = Some(fold(tx)?);
     }
     tx.execute("DELETE FROM journal_log", &[]).map(drop)
 }
 
-fn fold(tx: &mut Tx<'_>) -> Result<()> {
+/// Returns the lap that it begins.
+fn fold(tx: &mut Tx<'_>) -> Result<i64> {
     let recent = mem::take(&mut tx.log.recent);
     let stored = table::store(tx, recent.all());
     tx.log.recent = recent;
     stored?;
-    let sql =
-        "INSERT INTO journal_lap VALUES (0, 1) ON CONFLICT (id) DO UPDATE SET lap = journal_lap.lap + 1";
-    tx.execute(sql, &[])?;
-    tx.log.staged.has_folded = true;
-    Ok(())
+    let lap = id::random() as i64;
+    tx.execute("INSERT INTO journal_lap VALUES (0, ?1) ON CONFLICT (id) DO UPDATE SET lap = ?1", &[&lap])?;
+    Ok(lap)
 }

@@ -2,7 +2,7 @@
 //!
 //! Every one that is loaded has had its owners' deaths noticed. A change is seen from the next job on.
 
-use std::{sync::Arc, time::Duration};
+use std::{error::Error, time::Duration};
 
 use surecall_health_core::{
     Digest, Timestamp,
@@ -19,6 +19,9 @@ use crate::{
     error::{LedgerError, Result},
     sql::Tx,
 };
+
+/// Postgres cannot index a much longer one.
+const LONGEST_ID: usize = 1024;
 
 /// An operation, with how it was last saved.
 pub(super) struct Stored {
@@ -60,7 +63,14 @@ impl Stored {
 }
 
 fn save(tx: &mut Tx<'_>, seq: i64, before: Standing, operation: &Operation) -> Result<()> {
-    Record::new(seq, before, operation).map(|record| tx.log.stage(Change::Saved(record)))
+    let record = Record::new(seq, before, operation)?;
+    // A row that the table will not take must be refused now, or it would stop every fold. A database in a
+    // legacy encoding refuses some characters.
+    if !record.body.is_ascii() {
+        tx.one("SELECT LENGTH(CAST(?1 AS TEXT))", &[&record.body], |_| Ok(()))?;
+    }
+    tx.log.stage(Change::Saved(record));
+    Ok(())
 }
 
 pub(crate) fn find(tx: &mut Tx<'_>, id: &str) -> Result<Option<Operation>> {
@@ -69,7 +79,7 @@ pub(crate) fn find(tx: &mut Tx<'_>, id: &str) -> Result<Option<Operation>> {
 
 /// The last operation of this identity, unless that is a plain success that was heard.
 pub(crate) fn newest(tx: &mut Tx<'_>, identity: Digest) -> Result<Option<Operation>> {
-    Past::of(tx, identity, Duration::ZERO, "")?.operation(tx)
+    Past::of(tx, identity, Duration::ZERO, None)?.operation(tx)
 }
 
 /// Those that were open when they were last saved, oldest first.
@@ -91,16 +101,17 @@ pub(super) struct Past {
 
 impl Past {
     pub(super) fn before(tx: &mut Tx<'_>, intent: &Intent) -> Result<Self> {
-        Self::of(tx, intent.identity, intent.waited, &intent.id)
+        Self::of(tx, intent.identity, intent.waited, Some(&intent.id))
     }
 
     /// A success that was heard matters only if it came while the caller `waited`.
-    fn of(tx: &mut Tx<'_>, Digest(identity): Digest, waited: Duration, id: &str) -> Result<Self> {
+    fn of(tx: &mut Tx<'_>, Digest(identity): Digest, waited: Duration, id: Option<&str>) -> Result<Self> {
         let since = if waited.is_zero() { Ok(Timestamp::MAX) } else { tx.now().checked_sub(waited) };
         let since = since.unwrap_or(Timestamp::MIN).as_microsecond();
         let rows = table::related(tx, &identity, since, id)?;
         let recent = log::recent(tx)?;
-        let is_id_taken = recent.find(id).is_some() || rows.iter().any(|row| row.id == id);
+        let is_id_taken =
+            id.is_some_and(|id| recent.find(id).is_some() || rows.iter().any(|row| row.id == id));
 
         let folded = rows.iter().filter(|row| row.head.identity == identity && !recent.has(row.head.seq));
         let is_standing = |head: &Head| head.standing != Standing::Past;
@@ -126,10 +137,9 @@ impl Past {
             }
             _ => {}
         }
-        if self.is_id_taken {
-            return Err(LedgerError::Statement(Arc::new(std::io::Error::other(
-                "another operation has this id",
-            ))));
+        if self.is_id_taken || operation.id().len() > LONGEST_ID {
+            let cause = Box::<dyn Error + Send + Sync>::from("the operation's id is taken, or too long");
+            return Err(LedgerError::Statement(cause.into()));
         }
         let seq = log::next_seq(tx)?;
         save(tx, seq, Standing::Open, operation)

@@ -58,7 +58,12 @@ pub(super) fn find(tx: &mut Tx<'_>, id: &str) -> Result<Option<Record>> {
 
 /// Those of this identity that are not past or ended `since` then, and the one with this `id`. A row
 /// may come twice.
-pub(super) fn related(tx: &mut Tx<'_>, identity: &[u8; 32], since: i64, id: &str) -> Result<Vec<Record>> {
+pub(super) fn related(
+    tx: &mut Tx<'_>,
+    identity: &[u8; 32],
+    since: i64,
+    id: Option<&str>,
+) -> Result<Vec<Record>> {
     let sql = rows_where!(
         "identity = ?1 AND standing = 1",
         "identity = ?1 AND standing = 2",

@@ -117,7 +117,7 @@ async fn of_identical_writes_in_several_processes_one_runs_through_many_folds() 
         let mut ran = join_all(ledgers.iter().map(each)).await.concat();
         ran.sort_unstable();
         assert_eq!(ran, Vec::from_iter(0..60));
-        assert!(lap(&ledgers[0]).await >= 2);
+        assert_ne!(lap(&ledgers[0]).await, 0);
     }
 }
 
@@ -176,6 +176,60 @@ async fn what_ages_out_leaves_no_copy_in_the_log() {
     }
 }
 
+#[tokio::test]
+async fn processes_hold_each_others_repeats_after_the_state_is_set_back() {
+    for refills in [0, 5] {
+        for state in State::shared() {
+            let (ahead, other) = (state.open(), state.open());
+            for what in ["kept", "lost", "lost too"] {
+                start(&ahead, intent(what)).await;
+            }
+            let restore = |tx: &mut Tx<'_>| tx.execute("DELETE FROM journal_log WHERE block > 1", &[]);
+            state.open().transact(Access::Write, restore).await.unwrap();
+            for n in 0..refills {
+                start(&other, intent(&n.to_string())).await;
+            }
+            for (what, first, second) in [("a", &other, &ahead), ("b", &ahead, &other)] {
+                let id = start(first, intent(what)).await;
+                assert_eq!(held_by(second, intent(what)).await, Some(id), "{what} after {refills}");
+            }
+            assert!(held_by(&ahead, intent("kept")).await.is_some());
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_log_is_a_corrupt_state() {
+    for state in State::shared() {
+        let ledger = state.open();
+        start(&ledger, intent("a")).await;
+        let damage = |tx: &mut Tx<'_>| tx.execute("UPDATE journal_log SET changes = ?1", &[&vec![1_u8, 9]]);
+        ledger.transact(Access::Write, damage).await.unwrap();
+        assert!(matches!(state.open().begin(intent("a"), None).await, Err(LedgerError::Corrupt(_))));
+    }
+}
+
+#[cfg(feature = "postgres")]
+#[tokio::test]
+async fn a_record_that_the_database_cannot_hold_is_refused_and_stops_no_other() {
+    let Some(url) = crate::testing::postgres_url() else { return };
+    let name = format!("latin_{}", new_id());
+    let create = format!("CREATE DATABASE {name} ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0");
+    let (client, connection) =
+        tokio_postgres::connect(url.split('?').next().unwrap(), tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    client.batch_execute(&create).await.unwrap();
+
+    let ledger = State::Postgres(format!("{url}&dbname={name}")).open();
+    let showing = |text: &str| Intent { shown: Some(text.into()), ..intent(text) };
+    for refused in [showing("5 €"), Intent { id: "x".repeat(5000), ..intent("long") }] {
+        assert!(matches!(ledger.begin(refused, None).await, Err(LedgerError::Statement(_))));
+    }
+    let id = start(&ledger, showing("café")).await;
+    run_a_lap(&ledger).await;
+    assert_eq!(held_by(&ledger, showing("café")).await, Some(id));
+}
+
 /// The bytes are spelt out, so that a change to the types that make them cannot go unnoticed.
 #[tokio::test]
 async fn a_log_in_the_third_format_is_read() {
@@ -192,7 +246,10 @@ async fn a_log_in_the_third_format_is_read() {
     for state in State::shared() {
         let (writer, bytes) = (state.open(), bytes.clone());
         let insert = move |tx: &mut Tx<'_>| {
-            tx.execute("INSERT INTO journal_log VALUES (1, 0, ?1), (2, 0, ?2)", &[&&bytes[..9], &&bytes[9..]])
+            tx.execute(
+                "INSERT INTO journal_log VALUES (1, 0, 5, ?1), (2, 0, 5, ?2)",
+                &[&&bytes[..9], &&bytes[9..]],
+            )
         };
         writer.transact(Access::Write, insert).await.unwrap();
         let repeat = state.open().begin(intent("a"), None).await.unwrap();
