@@ -15,7 +15,7 @@ use crate::{
 /// The most messages that a batch may hold.
 pub const MAX_BATCH: usize = 1024;
 /// Past this size, a value is worth a part of its own in a line.
-const LARGE: usize = 4096;
+const LARGE: usize = 262_144;
 
 /// One JSON-RPC message.
 ///

@@ -118,7 +118,11 @@ pub(super) fn outlet() -> (Outlet, Drain) {
 
 impl Outlet {
     /// Queues a line. If the client has gone, the receipts go unsigned.
-    pub(super) fn send(&self, parcel: Parcel) {
+    pub(super) fn send(&self, mut parcel: Parcel) {
+        // A shared part keeps all of its message in memory, and the backlog must count what waits.
+        if self.backlog() > 0 {
+            parcel.line = whole(parcel.line.copy_to_bytes(parcel.line.remaining()));
+        }
         self.backlog.fetch_add(parcel.line.remaining(), Relaxed);
         _ = self.queue.unbounded_send(parcel);
     }
@@ -181,5 +185,21 @@ impl Drain {
 
     fn taken(&self, parcel: Option<Parcel>) -> Option<Parcel> {
         parcel.inspect(|parcel| _ = self.backlog.fetch_sub(parcel.line.remaining(), Relaxed))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_first_unread_answer_keeps_the_message_that_it_came_in() {
+        let (outlet, _unread) = outlet();
+        let is_kept = || {
+            let received = Bytes::from(format!(r#"{{"text":"{}"}}"#, "x".repeat(300_000)));
+            outlet.send(Parcel::answer(Json::NULL, Ok(Object::parse(received.clone()).unwrap())));
+            !received.is_unique()
+        };
+        assert_eq!([is_kept(), is_kept()], [true, false]);
     }
 }

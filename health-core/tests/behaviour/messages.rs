@@ -117,7 +117,7 @@ fn a_broken_message_keeps_what_is_needed_to_answer_it() {
 fn a_line_in_parts_is_the_same_line_and_shares_a_large_value() {
     let text = |length: usize| format!("\"{}\"", "x".repeat(length - 2));
     for (value, is_shared) in
-        [(text(4096), false), (text(4097), true), (format!("[{},\n1]", text(5000)), false)]
+        [(text(262_144), false), (text(262_145), true), (format!("[{},\n1]", text(300_000)), false)]
     {
         for envelope in [r#""id":1,"result""#, r#""id":1,"error""#, r#""id":1,"method":"m","params""#] {
             let message =
