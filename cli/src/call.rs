@@ -1,11 +1,17 @@
 //! `surecall call`: one guarded call.
 
-use std::{io::Read, path::Path, sync::Arc, time::Duration};
+use std::{
+    fmt::Display,
+    fs::File,
+    io::{self, Read},
+    sync::Arc,
+    time::Duration,
+};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use surecall::{
     Call, Code, Json, Object, Outcome, Reply, Surecall,
-    config::{read_text, text_of, typing_hint},
+    config::{text_of, typing_hint},
     health::{Body, JsonError, Message, RpcError, Signals, mcp, meta, text},
     layers::DeferReceipt,
 };
@@ -46,8 +52,8 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self) -> Result<Exit, Failure> {
-        let arguments = self.arguments()?;
         let server = self.target.builder(&self.target.load()?)?.build()?;
+        let arguments = self.arguments(server.max_message_size())?;
         let mut call = Call::tool(&self.tool, arguments.clone().unwrap_or(Json::EMPTY_OBJECT));
         for (key, value) in [(meta::OPERATION, &self.operation), (meta::USER, &self.user)] {
             call = value.iter().fold(call, |call, value| call.with_meta(key, value.as_str()));
@@ -67,21 +73,17 @@ impl Args {
         if exit == Exit::Usage { Err(Failure::usage(cause)) } else { Ok(exit) }
     }
 
-    /// The inner error is for JSON that is well-formed as far as it goes, but over a limit.
-    fn arguments(&self) -> Result<Result<Json, JsonError>, Failure> {
+    /// The inner error is for input that is over a limit.
+    fn arguments(&self, limit: usize) -> Result<Result<Json, String>, Failure> {
         let text = match (self.arguments.as_str(), self.arguments.strip_prefix('@')) {
-            (_, Some(file)) => read_text(Path::new(file))?,
-            ("-", _) => {
-                let mut bytes = Vec::new();
-                std::io::stdin().read_to_end(&mut bytes)?;
-                text_of(&bytes)
-                    .map_err(|error| Failure::usage(format!("cannot read standard input: {error}")))?
-            }
-            (text, _) => text.to_owned(),
+            (_, Some(file)) => read(file, File::open(file), limit)?,
+            ("-", _) => read("standard input", Ok(io::stdin()), limit)?,
+            (text, _) => Some(text.to_owned()),
         };
+        let Some(text) = text else { return Ok(Err(format!("they are over the limit of {limit} bytes"))) };
         let problem = match Json::parse(text.clone()) {
             Ok(json) if json.is_object() => return Ok(Ok(json)),
-            Err(error @ JsonError::TooDeep) => return Ok(Err(error)),
+            Err(error @ JsonError::TooDeep) => return Ok(Err(error.to_string())),
             Ok(_) => "not a JSON object".into(),
             Err(_) if text.trim().is_empty() => "empty".into(),
             Err(error @ JsonError::Syntax { line, .. }) => {
@@ -96,6 +98,15 @@ impl Args {
             r#"the arguments are {problem}. Write them as in '{{"title": "Printer jams"}}', or give @FILE."#
         )))
     }
+}
+
+/// The text of `input`, or `None` once it has shown itself to be over `limit` in any encoding.
+fn read(name: &str, input: io::Result<impl Read>, limit: usize) -> Result<Option<String>, Failure> {
+    let unreadable = |error: &dyn Display| Failure::usage(format!("cannot read {name}: {error}"));
+    // UTF-16 takes up to twice the bytes of UTF-8, and two for its mark.
+    let (most, mut bytes) = (limit.saturating_add(2).saturating_mul(2), Vec::new());
+    input.and_then(|input| input.take(most as u64).read_to_end(&mut bytes)).map_err(|it| unreadable(&it))?;
+    (bytes.len() < most).then(|| text_of(&bytes)).transpose().map_err(|it| unreadable(&it))
 }
 
 /// Makes the call, with progress on a terminal. Ctrl-C cancels it, and its verdict is still told.
@@ -163,8 +174,7 @@ fn report(call: Call, reply: Reply) -> String {
 
 /// The verdict's fields, with what the server said beside them.
 fn document(reply: &Reply) -> String {
-    let verdict =
-        Json::encode(&reply.verdict).ok().and_then(|verdict| verdict.as_object()).unwrap_or_default();
+    let verdict = reply.verdict.to_json().as_object().unwrap_or_default();
     let document = match &reply.body {
         Body::Result(result) => verdict.with("result", result.clone()),
         Body::Error(error) => verdict.with("error", error.0.clone()),

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 use surecall_testkit::{MockServer, Script};
 use tempfile::TempDir;
-use tokio::process::Command;
+use tokio::{io::AsyncWriteExt, process::Command};
 
 struct Shell(TempDir);
 
@@ -81,6 +81,22 @@ async fn bad_input_names_its_cause() {
         let said = ran.out + &ran.err;
         assert!(ran.code == code && said.contains(message), "{words:?}: exit {}: {said}", ran.code);
     }
+}
+
+#[tokio::test]
+async fn input_over_the_limit_is_refused_before_it_ends() {
+    let (shell, desk) = (Shell::new(), MockServer::help_desk());
+    let config = format!("[servers.desk]\nurl = '{}'\nmax_message_size = '4 KiB'", desk.listen().await);
+    std::fs::write(shell.0.path().join("small.toml"), config).unwrap();
+    let mut call = shell.command(&["call", "refund", "-", "--config", "small.toml"]);
+    let mut call = call.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut open = call.stdin.take().unwrap();
+    open.write_all(&[b' '; 9000]).await.unwrap();
+
+    let output = call.wait_with_output().await.unwrap();
+    let said = String::from_utf8(output.stdout).unwrap();
+    assert!(output.status.code() == Some(1) && said.contains("over the limit of 4096 bytes"), "{said}");
+    assert_eq!(desk.calls("refund"), 0);
 }
 
 #[tokio::test]

@@ -137,7 +137,7 @@ pub(crate) enum Lane {
     /// Runs each job as it is handed in.
     Inline(Arc<Mutex<Worker>>),
     /// Runs them on a thread, which starts with the first job.
-    Threaded { idle: Mutex<Option<Worker>>, group_size: usize, thread: OnceLock<Result<Thread>> },
+    Threaded { idle: Mutex<Option<Box<Worker>>>, group_size: usize, thread: OnceLock<Result<Thread>> },
     /// Hands them to a simulation, which runs them in groups on tokio's clock.
     #[cfg(feature = "simulation")]
     Driven(tokio::sync::mpsc::UnboundedSender<Box<dyn Job>>),
@@ -154,7 +154,7 @@ impl Lane {
     }
 
     pub(crate) fn threaded(worker: Worker, group_size: usize) -> Self {
-        Self::Threaded { idle: Mutex::new(Some(worker)), group_size, thread: OnceLock::new() }
+        Self::Threaded { idle: Mutex::new(Some(worker.into())), group_size, thread: OnceLock::new() }
     }
 
     /// Whether any job could be waiting.
@@ -199,7 +199,7 @@ pub(crate) fn run_inline(shared: &Arc<Mutex<Worker>>, jobs: Vec<Box<dyn Job>>) {
 }
 
 impl Thread {
-    fn start(worker: Option<Worker>, group_size: usize) -> Result<Self> {
+    fn start(worker: Option<Box<Worker>>, group_size: usize) -> Result<Self> {
         let worker = worker.ok_or(LedgerError::Stopped)?;
         let (jobs, queue) = mpsc::channel();
         let thread = thread::Builder::new().name("surecall-ledger".into());
