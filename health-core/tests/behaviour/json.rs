@@ -182,3 +182,9 @@ fn half_a_surrogate_pair_passes_through_and_reads_as_a_replacement() {
         assert!(std::ptr::eq(&*whole.without_lone_surrogates(), whole.raw()), "{whole} was copied");
     }
 }
+
+#[test]
+fn control_characters_a_word_apart_in_a_long_string_are_refused() {
+    let text = format!("\"{}\t1234567\t{}\"", "x".repeat(70), "x".repeat(200));
+    assert!(Json::parse(text).is_err());
+}
