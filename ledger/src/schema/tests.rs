@@ -77,7 +77,11 @@ async fn a_state_in_the_first_format_opens_whole() {
     assert_eq!(ledger.events(Default::default()).next_page().await.unwrap().unwrap().len(), 9);
     assert_eq!(ledger.report(Default::default()).await.unwrap().total().failed, 1);
     assert_eq!(ledger.approvals().list(approvals::Filter::All, 10).await.unwrap().len(), 2);
-    assert_eq!(ledger.approvals().audit(Default::default()).await.unwrap().len(), 5);
+    assert_eq!(
+        ledger.approvals().audit(Default::default()).await.unwrap().len(),
+        5 + 1,
+        "one has lapsed since"
+    );
     ledger.approvals().verify_audit(None).await.unwrap();
     start(&ledger, intent("new")).await;
 
