@@ -2,6 +2,7 @@
 
 mod body;
 mod connect;
+mod pool;
 mod status;
 
 use std::{
@@ -12,13 +13,16 @@ use std::{
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header};
-use hyper_util::client::legacy;
 use percent_encoding::percent_decode_str;
 use surecall_health_core::{Attempt, Code, Fault, Signals, Token, text::one_line};
 use url::Url;
 
-use self::{body::Gate, connect::Pool};
+use self::{
+    body::Gate,
+    pool::{Failure, Pool},
+};
 pub(crate) use self::{
     body::{read_body, uncompressed, without_bom},
     status::{describe, refusal, words},
@@ -46,6 +50,8 @@ pub(crate) struct Origin {
 pub(crate) struct Address {
     pub(crate) url: Url,
     uri: Uri,
+    /// Without the origin.
+    path: Uri,
 }
 
 pub(crate) struct Outgoing<'a> {
@@ -67,7 +73,8 @@ impl Address {
     /// `None` if HTTP cannot carry the URL. A user name and password are left out.
     pub(crate) fn new(mut url: Url) -> Option<Self> {
         _ = (url.set_username(""), url.set_password(None));
-        Some(Self { uri: url.as_str().parse().ok()?, url })
+        let path = url[url::Position::BeforePath..url::Position::AfterQuery].parse().ok()?;
+        Some(Self { uri: url.as_str().parse().ok()?, path, url })
     }
 }
 
@@ -83,14 +90,8 @@ impl Origin {
         let agent = HeaderValue::from_static(concat!("surecall/", env!("CARGO_PKG_VERSION")));
         // A request that names no encoding accepts them all.
         let plain = HeaderValue::from_static("identity");
-        let mut headers =
-            HeaderMap::from_iter([(header::USER_AGENT, agent), (header::ACCEPT_ENCODING, plain)]);
+        let headers = HeaderMap::from_iter([(header::USER_AGENT, agent), (header::ACCEPT_ENCODING, plain)]);
         let home = Arc::new(Address::new(url).ok_or(SetupError::UnsendableUrl)?);
-        // hyper would format this for each request. Over TLS it may be HTTP/2, which has no such header.
-        if home.url.scheme() == "http" {
-            let host = home.uri.authority().and_then(|host| HeaderValue::from_str(host.as_str()).ok());
-            headers.extend(host.map(|host| (header::HOST, host)));
-        }
         let mut origin = Self {
             home,
             max_message_size: DEFAULT_MAX_MESSAGE_SIZE,
@@ -170,7 +171,7 @@ impl Origin {
             return Err(Fault::new(Code::InvalidRequest, cause));
         }
         let pool = self.pool.get_or_init(|| {
-            Pool::new(&self.home.uri, self.is_loopback).map_err(|error| {
+            Pool::new(&self.home, self.is_loopback).map_err(|error| {
                 Fault::new(Code::Unreachable, "TLS cannot be set up; check the system's root certificates")
                     .because(error)
             })
@@ -187,15 +188,17 @@ impl Origin {
         (target.url.origin() == self.home.url.origin()).then(|| Arc::new(target))
     }
 
-    fn failure(&self, error: legacy::Error, pool: &Pool, gate: &Gate) -> Attempt {
-        if !error.is_connect() {
-            return if gate.shut() { Attempt::not_sent(broken(error)) } else { Attempt::lost(broken(error)) };
-        }
+    fn failure(&self, failure: Failure, pool: &Pool, gate: &Gate) -> Attempt {
+        let error = match failure {
+            Failure::Connecting(error) => error,
+            Failure::Sending(error) if gate.shut() => return Attempt::not_sent(broken(error)),
+            Failure::Sending(error) => return Attempt::lost(broken(error)),
+        };
         let host = self.authority();
-        let route = if pool.uses_proxy { " through the proxy" } else { "" };
+        let route = if pool.route.uses_proxy() { " through the proxy" } else { "" };
         // hyper gives this error no public type.
-        let is_dns = causes(&error).any(|cause| cause.to_string() == "dns error");
-        let reason = if is_dns { "the DNS lookup failed".into() } else { root_cause(&error) };
+        let is_dns = causes(&*error).any(|cause| cause.to_string() == "dns error");
+        let reason = if is_dns { "the DNS lookup failed".into() } else { root_cause(&*error) };
         Attempt::not_sent(
             Fault::new(Code::Unreachable, format!("cannot connect to {host}{route}: {reason}"))
                 .because(error),
@@ -204,24 +207,23 @@ impl Origin {
 }
 
 /// Not async, so that the request takes no room in the caller's future.
-fn start(
-    pool: &Pool,
+fn start<'a>(
+    pool: &'a Pool,
     outgoing: &Outgoing<'_>,
-    to: &Address,
+    to: &'a Address,
     mut headers: HeaderMap,
-) -> (Gate, legacy::ResponseFuture) {
+) -> (Gate, BoxFuture<'a, Result<Response, Failure>>) {
     if let Some(token) = outgoing.token {
         headers.insert(header::AUTHORIZATION, token.header().clone());
     }
-    if let Some(login) = &pool.proxy_authorization {
+    if let Some(login) = pool.route.proxy_authorization() {
         headers.insert(header::PROXY_AUTHORIZATION, login.clone());
     }
     let (gate, body) = Gate::new(outgoing.body.clone(), outgoing.signals);
     let mut request = http::Request::new(body);
     *request.method_mut() = outgoing.method.clone();
-    *request.uri_mut() = to.uri.clone();
     *request.headers_mut() = headers;
-    (gate, pool.client.request(request))
+    (gate, Box::pin(pool.send(request, to)))
 }
 
 /// The connection failed after it was made.

@@ -1,22 +1,13 @@
 //! Statuses, credentials, connections and sessions.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::SeqCst},
-    },
-    time::Duration,
-};
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde_json::json;
 use surecall_health_core::{Call, Code, Delivery, Evidence, Token};
 use surecall_testkit::{MockOAuth, MockServer, Script};
 use surecall_transports::{Http, SetupError};
-use tokio::{
-    io::AsyncWriteExt,
-    net::{TcpListener, TcpStream},
-};
+use tokio::{io::AsyncWriteExt, net::TcpListener};
 
 use crate::support::*;
 
@@ -320,32 +311,6 @@ async fn hung_handshake_is_given_up_even_for_a_caller_that_would_wait_for_ever()
     tokio::time::resume();
     assert_eq!(in_time(listening).await.unwrap().unwrap().ending(), (Delivery::NotSent, Code::Unreachable));
     transport.send(echo()).await.result();
-}
-
-#[tokio::test]
-async fn connections_are_reused_while_busy_and_replaced_once_idle() {
-    for desk in [MockServer::help_desk(), MockServer::help_desk().with_event_streams()] {
-        let address = desk.listen().await.replace("http://", "").replace("/mcp", "");
-        let relay = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let transport = Http::new(&format!("http://{}/mcp", relay.local_addr().unwrap())).unwrap();
-        let connections = Arc::new(AtomicUsize::new(0));
-        let counted = Arc::clone(&connections);
-        tokio::spawn(async move {
-            while let Ok((mut client, _)) = relay.accept().await {
-                counted.fetch_add(1, SeqCst);
-                let mut server = TcpStream::connect(&address).await.unwrap();
-                tokio::spawn(async move { tokio::io::copy_bidirectional(&mut client, &mut server).await });
-            }
-        });
-        for _ in 0..20 {
-            transport.send(echo()).await.result();
-        }
-        let busy = connections.load(SeqCst);
-        assert!(busy < 10, "{busy} connections");
-        tokio::time::sleep(Duration::from_secs(3)).await;
-        transport.send(create()).await.result();
-        assert_eq!(connections.load(SeqCst), busy + 1);
-    }
 }
 
 /// Every call allocates and fills this, so a cold branch that is not boxed slows them all.

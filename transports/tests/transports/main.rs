@@ -5,6 +5,7 @@ mod calls;
 #[cfg(unix)]
 mod children;
 #[cfg(unix)]
+mod connections;
 mod eras;
 mod http;
 #[cfg(target_os = "linux")]

@@ -3,7 +3,10 @@
 use std::{
     env,
     net::SocketAddr,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
 };
 
 use surecall_health_core::{Evidence, Token};
@@ -114,5 +117,12 @@ async fn proxies_and_roots_come_from_the_environment() {
     let mut plain = greeting_at("/").await;
     answering(post(&mut plain, "/", "tools/call"), serde_json::json!({})).create_async().await;
     let (only_h2, root) = with_tls(&plain.url(), "h2").await;
-    assert!(call(&format!("https://{only_h2}/"), &root).await.contains("answered"));
+    let connections = Arc::new(AtomicUsize::new(0));
+    let counted = Arc::clone(&connections);
+    let relay = serve(move |mut socket| {
+        counted.fetch_add(1, SeqCst);
+        async move { copy_bidirectional(&mut socket, &mut TcpStream::connect(only_h2).await?).await }
+    });
+    assert!(call(&format!("https://{}/", relay.await), &root).await.contains("answered"));
+    assert_eq!(connections.load(SeqCst), 1, "the handshake and the call share one");
 }

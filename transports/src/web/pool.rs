@@ -1,0 +1,167 @@
+//! The open connections to one origin.
+//!
+//! hyper-util's client keeps them for any number of origins, which takes a tenth of a small call's time.
+
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use http::{HeaderValue, Request, header};
+use hyper::client::conn::{TrySendError, http1, http2};
+use hyper_util::{
+    client::legacy::connect::Connection,
+    rt::{TokioExecutor, TokioTimer},
+};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+use tokio_util::task::AbortOnDropHandle;
+use tower::BoxError;
+
+use super::{Address, Response, body::Outbound, connect::Route};
+
+/// Shorter than the keep-alive of common servers: a write on a connection that is closing ends in doubt.
+const IDLE_TIME: Duration = Duration::from_millis(1500);
+
+pub(super) struct Pool {
+    pub(super) route: Route,
+    host: Option<HeaderValue>,
+    idle: Arc<Mutex<Idle>>,
+}
+
+pub(super) enum Failure {
+    /// No connection was made.
+    Connecting(BoxError),
+    /// The request's [gate](super::body::Gate) knows whether it left.
+    Sending(hyper::Error),
+}
+
+#[derive(Default)]
+struct Idle {
+    /// Each with when it was last used, the oldest first. One that speaks HTTP/2 stays here while in use.
+    senders: Vec<(Sender, Instant)>,
+    /// Closes those that nobody comes for.
+    sweeper: Option<AbortOnDropHandle<()>>,
+}
+
+enum Sender {
+    Http1(http1::SendRequest<Outbound>),
+    Http2(http2::SendRequest<Outbound>),
+}
+
+impl Pool {
+    pub(super) fn new(origin: &Address, is_loopback: bool) -> Result<Self, rustls::Error> {
+        let host = origin.uri.authority().and_then(|host| HeaderValue::from_str(host.as_str()).ok());
+        Ok(Self { route: Route::new(&origin.uri, is_loopback)?, host, idle: Arc::default() })
+    }
+
+    /// Sends `request` once. It moves to another connection only if none of it was written.
+    pub(super) async fn send(
+        &self,
+        mut request: Request<Outbound>,
+        to: &Address,
+    ) -> Result<Response, Failure> {
+        loop {
+            let idle = self.idle.lock().take();
+            let (is_new, sender) = match idle {
+                Some(sender) => (false, sender),
+                None => (true, Box::pin(self.connect()).await.map_err(Failure::Connecting)?),
+            };
+            let mut refused = match self.send_on(sender, request, to).await {
+                Ok(response) => return Ok(response),
+                Err(refused) => refused,
+            };
+            match refused.take_message() {
+                Some(unwritten) if !is_new => request = unwritten,
+                _ => return Err(Failure::Sending(refused.into_error())),
+            }
+        }
+    }
+
+    async fn send_on(
+        &self,
+        sender: Sender,
+        mut request: Request<Outbound>,
+        to: &Address,
+    ) -> Result<Response, TrySendError<Request<Outbound>>> {
+        let mut sender = match sender {
+            Sender::Http1(sender) => sender,
+            Sender::Http2(mut sender) => {
+                *request.uri_mut() = to.uri.clone();
+                return sender.try_send_request(request).await;
+            }
+        };
+        *request.uri_mut() = if self.route.is_forwarded { &to.uri } else { &to.path }.clone();
+        if let Some(host) = &self.host {
+            request.headers_mut().entry(header::HOST).or_insert_with(|| host.clone());
+        }
+        let response = sender.try_send_request(request).await?;
+        if sender.is_ready() {
+            keep(&self.idle, Sender::Http1(sender));
+        } else {
+            // The body is still coming.
+            let idle = Arc::downgrade(&self.idle);
+            tokio::spawn(async move {
+                if let (Ok(()), Some(idle)) = (sender.ready().await, idle.upgrade()) {
+                    keep(&idle, Sender::Http1(sender));
+                }
+            });
+        }
+        Ok(response)
+    }
+
+    async fn connect(&self) -> Result<Sender, BoxError> {
+        let stream = self.route.connect().await?;
+        if !stream.connected().is_negotiated_h2() {
+            let (mut sender, connection) = http1::handshake(stream).await?;
+            tokio::spawn(connection);
+            sender.ready().await?;
+            return Ok(Sender::Http1(sender));
+        }
+        let mut settings = http2::Builder::new(TokioExecutor::new());
+        let (sender, connection) = settings.timer(TokioTimer::new()).handshake(stream).await?;
+        tokio::spawn(connection);
+        keep(&self.idle, Sender::Http2(sender.clone()));
+        Ok(Sender::Http2(sender))
+    }
+}
+
+impl Idle {
+    /// The connection that was used last, as it is the least likely to be closing.
+    fn take(&mut self) -> Option<Sender> {
+        let now = Instant::now();
+        loop {
+            match self.senders.pop()? {
+                (_, used) if now - used >= IDLE_TIME => self.senders.clear(),
+                (Sender::Http1(sender), _) if sender.is_ready() => return Some(Sender::Http1(sender)),
+                (Sender::Http2(sender), _) if sender.is_ready() => {
+                    self.senders.push((Sender::Http2(sender.clone()), now));
+                    return Some(Sender::Http2(sender));
+                }
+                _closed => {}
+            }
+        }
+    }
+}
+
+fn keep(shared: &Arc<Mutex<Idle>>, sender: Sender) {
+    let mut idle = shared.lock();
+    idle.senders.push((sender, Instant::now()));
+    // It also ends with the runtime that it was started on.
+    if idle.sweeper.as_ref().is_none_or(AbortOnDropHandle::is_finished) {
+        idle.sweeper = Some(AbortOnDropHandle::new(tokio::spawn(sweep(Arc::downgrade(shared)))));
+    }
+}
+
+async fn sweep(shared: Weak<Mutex<Idle>>) {
+    loop {
+        sleep(IDLE_TIME).await;
+        let Some(shared) = shared.upgrade() else { return };
+        let mut idle = shared.lock();
+        idle.senders.retain(|(_, used)| used.elapsed() < IDLE_TIME);
+        if idle.senders.is_empty() {
+            idle.sweeper = None;
+            return;
+        }
+    }
+}
