@@ -8,7 +8,7 @@ use std::{
     cell::Cell,
     collections::{BTreeMap, HashSet},
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use jsonschema::{
@@ -24,15 +24,28 @@ thread_local! {
     static DEADLINE: Cell<Option<Instant>> = const { Cell::new(None) };
     /// The stack grows down, and must stay above this address.
     static FLOOR: Cell<usize> = const { Cell::new(0) };
+    static LONGEST_TEXT: Cell<usize> = const { Cell::new(usize::MAX) };
 }
 
-/// The outcome of `validate`, unless it runs past `deadline` or takes more than `stack` bytes.
-pub(super) fn within<T>(deadline: Instant, stack: usize, validate: impl FnOnce() -> T) -> Option<T> {
-    DEADLINE.set(Some(deadline));
-    FLOOR.set(stack_position().saturating_sub(stack));
+/// What a validation may use.
+#[derive(Clone, Copy)]
+pub(super) struct Bounds {
+    pub(super) time: Duration,
+    /// In bytes.
+    pub(super) stack: usize,
+    /// The longest string or name that it may read, and so match against a pattern.
+    pub(super) text: usize,
+}
+
+/// The outcome of `validate`, unless it goes past the `bounds`.
+pub(super) fn within<T>(bounds: Bounds, validate: impl FnOnce() -> T) -> Option<T> {
+    DEADLINE.set(Some(Instant::now() + bounds.time));
+    FLOOR.set(stack_position().saturating_sub(bounds.stack));
+    LONGEST_TEXT.set(bounds.text);
     let outcome = catch_unwind(AssertUnwindSafe(validate));
     DEADLINE.set(None);
     FLOOR.set(0);
+    LONGEST_TEXT.set(usize::MAX);
     outcome.ok()
 }
 
@@ -51,10 +64,28 @@ fn step() {
     }
 }
 
+/// Text that is not short may take a pattern as long as many steps.
+#[inline]
+fn read(text: Cow<'_, str>) -> Cow<'_, str> {
+    if text.len() > LONGEST_TEXT.get() {
+        stop();
+    } else if text.len() > STEPS_A_CLOCK_READING as usize {
+        stop_if_spent();
+    }
+    text
+}
+
 #[cold]
 fn stop_if_spent() {
     let is_late = DEADLINE.get().is_some_and(|deadline| Instant::now() > deadline);
-    if cfg!(panic = "unwind") && (is_late || stack_position() < FLOOR.get()) {
+    if is_late || stack_position() < FLOOR.get() {
+        stop();
+    }
+}
+
+#[cold]
+fn stop() {
+    if cfg!(panic = "unwind") {
         // Unlike a panic, this prints nothing.
         resume_unwind(Box::new(()));
     }
@@ -109,7 +140,6 @@ impl<'a> Node<'a, MeteredText> for Part<'a> {
     type Number = Number;
 
     in_one_step! {
-        as_string() -> Option<Cow<'a, str>>;
         as_number() -> Option<Number>;
         as_boolean() -> Option<bool>;
         is_null() -> bool;
@@ -119,6 +149,12 @@ impl<'a> Node<'a, MeteredText> for Part<'a> {
         string_length() -> Option<u64>;
         equals_value(expected: &Value) -> bool;
         identity() -> Option<NodeIdentity>;
+    }
+
+    #[inline]
+    fn as_string(&self) -> Option<Cow<'a, str>> {
+        step();
+        self.0.as_string().map(read)
     }
 
     #[inline]
@@ -188,7 +224,7 @@ impl<'a> Iterator for Members<'a> {
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         step();
-        self.0.next().map(|(name, value)| (name, Part(value)))
+        self.0.next().map(|(name, value)| (read(name), Part(value)))
     }
 }
 

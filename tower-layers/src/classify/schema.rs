@@ -4,7 +4,7 @@ use std::{
     collections::HashSet,
     fmt,
     sync::{Arc, OnceLock},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use jsonschema::{
@@ -14,7 +14,7 @@ use serde_json::Value;
 use surecall_health_core::{Json, text::one_line};
 
 use super::{
-    metered::{MeteredText, Part, within},
+    metered::{Bounds, MeteredText, Part, within},
     worker,
 };
 
@@ -35,6 +35,10 @@ const SMALL_CONTENT: usize = 256 << 10;
 const SMALL_OBJECTS: usize = 256;
 const SHORT_TIME: Duration = Duration::from_millis(5);
 const SHORT_STACK: usize = 128 << 10;
+/// A match cannot be interrupted. With no backtracking, its time goes by the compiled size times the text's.
+const FEW_PATTERNS: usize = 16;
+const SMALL_PATTERN: usize = 32 << 10;
+const SHORT_TEXT: usize = 1 << 10;
 
 /// The error says why not, and quotes no value.
 pub(super) type Checked = Result<(), String>;
@@ -42,9 +46,15 @@ pub(super) type Checked = Result<(), String>;
 pub(super) struct Schema {
     source: Json,
     survey: Result<Survey, String>,
-    validator: OnceLock<Result<Validator<MeteredText>, String>>,
+    validator: OnceLock<Result<Compiled, String>>,
     /// One slow check at a time, so that a tool's calls do not use up each other's time.
     turn: tokio::sync::Mutex<()>,
+}
+
+struct Compiled {
+    validator: Validator<MeteredText>,
+    /// Whether it has patterns, all of them small and free of backtracking.
+    has_quick_patterns: bool,
 }
 
 /// What makes a schema costly. It errs on the high side, since it does not tell keywords from names.
@@ -70,8 +80,15 @@ impl Schema {
         let is_small = self.survey.as_ref().map_or(true, Survey::is_light)
             && self.source.raw().len() <= SMALL_SCHEMA
             && content.raw().len() <= SMALL_CONTENT;
+        let text = match self.validator.get() {
+            _ if self.survey.as_ref().map_or(true, |survey| survey.patterns.is_empty()) => usize::MAX,
+            Some(Ok(Compiled { has_quick_patterns: true, .. })) => SHORT_TEXT,
+            // Patterns may be slow to compile, too.
+            _ => return None,
+        };
         // Without unwinding, a check that has begun cannot be ended.
-        (is_small && cfg!(panic = "unwind")).then(|| self.check(content, SHORT_TIME, SHORT_STACK))?
+        let bounds = Bounds { time: SHORT_TIME, stack: SHORT_STACK, text };
+        (is_small && cfg!(panic = "unwind")).then(|| self.check(content, bounds))?
     }
 
     pub(super) async fn check_apart(self: Arc<Self>, content: Json) -> Checked {
@@ -83,15 +100,16 @@ impl Schema {
 
     pub(super) fn check_blocking(self: Arc<Self>, content: Json) -> Checked {
         let time = TIME + Duration::from_secs((content.raw().len() / BYTES_A_SECOND) as u64);
-        let checked = worker::run(time, move || self.check(&content, time, worker::STACK / 4));
+        let bounds = Bounds { time, stack: worker::STACK / 4, text: usize::MAX };
+        let checked = worker::run(time, move || self.check(&content, bounds));
         checked.flatten().unwrap_or_else(|| {
             Err(format!("the check is too costly: it needs over {} s, or goes too deep", time.as_secs()))
         })
     }
 
-    fn check(&self, content: &Json, time: Duration, stack: usize) -> Option<Checked> {
+    fn check(&self, content: &Json, bounds: Bounds) -> Option<Checked> {
         let validator = match self.validator.get_or_init(|| self.compile()) {
-            Ok(validator) => validator,
+            Ok(compiled) => &compiled.validator,
             Err(flaw) => {
                 return Some(Err(format!(
                     "nothing can be checked, as the schema {flaw}; `check_output = false` skips the check"
@@ -104,19 +122,19 @@ impl Schema {
             return Some(Err("it has a number that is too large to check".into()));
         };
         let root = Part(document.root());
-        if within(Instant::now() + time, stack, || validator.is_valid(root))? {
+        if within(bounds, || validator.is_valid(root))? {
             return Some(Ok(()));
         }
         // Finding the place keeps the errors of every branch, which can take far more time and memory.
-        let reason = within(Instant::now() + time.min(TIME_TO_EXPLAIN), stack, || {
+        let reason = within(Bounds { time: bounds.time.min(TIME_TO_EXPLAIN), ..bounds }, || {
             validator.validate(root).err().map(unmet)
         });
         Some(Err(reason.flatten().unwrap_or_else(|| "it does not meet the schema".into())))
     }
 
-    fn compile(&self) -> Result<Validator<MeteredText>, String> {
-        let share = PATTERN_MEMORY / self.survey.as_ref()?.patterns.len().max(4);
-        let patterns = || PatternOptions::fancy_regex().size_limit(share);
+    fn compile(&self) -> Result<Compiled, String> {
+        let survey = self.survey.as_ref()?;
+        let share = PATTERN_MEMORY / survey.patterns.len().max(4);
         let mut schema = decode(&self.source)?;
         // Generators that name no dialect often write an older one.
         let mut drafts = vec![Draft::Draft202012, Draft::Draft7, Draft::Draft4];
@@ -124,15 +142,26 @@ impl Schema {
             Draft::Unknown => _ = schema.as_object_mut().and_then(|schema| schema.remove("$schema")),
             declared => drafts = vec![declared],
         }
-        let build = |schema: &Value, draft| {
-            // Formats are annotations: a server whose timestamps lack a zone has still done its work.
-            let options = jsonschema::options_for::<MeteredText>().offline().should_validate_formats(false);
-            options.with_draft(draft).with_pattern_options(patterns()).build(schema).map_err(flaw)
+        // Formats are annotations: a server whose timestamps lack a zone has still done its work.
+        let options = |draft| {
+            jsonschema::options_for::<MeteredText>()
+                .offline()
+                .should_validate_formats(false)
+                .with_draft(draft)
         };
-        build(&schema, drafts[0]).or_else(|first| {
+        let build = |schema: &Value, draft| {
+            let patterns = PatternOptions::fancy_regex().size_limit(share);
+            Ok((options(draft).with_pattern_options(patterns).build(schema).map_err(flaw)?, draft))
+        };
+        let (validator, draft) = build(&schema, drafts[0]).or_else(|first: String| {
             escape_dashes(&mut schema);
             drafts.iter().find_map(|draft| build(&schema, *draft).ok()).ok_or(first)
-        })
+        })?;
+
+        let small = options(draft).with_pattern_options(PatternOptions::regex().size_limit(SMALL_PATTERN));
+        let quick = (survey.is_light() && !survey.patterns.is_empty()).then(|| small.build(&schema).ok());
+        let quick = quick.flatten();
+        Ok(Compiled { has_quick_patterns: quick.is_some(), validator: quick.unwrap_or(validator) })
     }
 }
 
@@ -226,10 +255,10 @@ impl Survey {
         (1..=turns).fold(self.objects.saturating_mul(starts), usize::saturating_mul)
     }
 
-    /// Whether it compiles at once, and does little between two steps.
+    /// Whether it compiles at once, and does little between two steps, if its patterns do.
     fn is_light(&self) -> bool {
         self.objects <= SMALL_OBJECTS
-            && self.patterns.is_empty()
+            && self.patterns.len() <= FEW_PATTERNS
             && self.crossings.is_empty()
             && !self.tracks_evaluation
     }

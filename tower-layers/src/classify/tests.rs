@@ -1,13 +1,10 @@
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use jsonschema::json::JsonText;
 use serde_json::{Value, json};
 
 use super::{
-    metered::{MeteredText, Part, within},
+    metered::{Bounds, MeteredText, Part, within},
     schema::Schema,
 };
 
@@ -52,11 +49,34 @@ fn a_check_ends_when_time_or_stack_runs_out() {
     let validator = jsonschema::options_for::<MeteredText>().build(&json!({"items": {"$ref": "#"}})).unwrap();
     let content = format!("{}{}", "[".repeat(100), "]".repeat(100));
     let document = JsonText::parse(content.as_bytes()).unwrap();
-    let (now, hour) = (Instant::now(), Duration::from_secs(3600));
-    for (deadline, stack, expected) in
-        [(now + hour, 1 << 20, Some(true)), (now, 1 << 20, None), (now + hour, 256, None)]
+    let hour = Duration::from_secs(3600);
+    for (time, stack, expected) in
+        [(hour, 1 << 20, Some(true)), (Duration::ZERO, 1 << 20, None), (hour, 256, None)]
     {
-        assert_eq!(within(deadline, stack, || validator.is_valid(Part(document.root()))), expected);
+        let bounds = Bounds { time, stack, text: usize::MAX };
+        assert_eq!(within(bounds, || validator.is_valid(Part(document.root()))), expected);
+    }
+}
+
+#[test]
+fn only_small_patterns_that_never_backtrack_meet_short_texts_on_the_callers_thread() {
+    let (short, long) = (json!("ab"), json!("ab".repeat(600)));
+    let long_name = json!({"ab".repeat(600): 1});
+    let rows = [
+        (json!({"pattern": "^(a|b)+$"}), &short, Some(true)),
+        (json!({"pattern": "^(a|c)+$"}), &short, Some(false)),
+        (json!({"pattern": "^(a|b)+$"}), &long, None),
+        (json!({"patternProperties": {"^(a|b)+$": true}, "additionalProperties": false}), &long_name, None),
+        (json!({"pattern": "^(?!b)(a|b)+$"}), &short, None),
+        (json!({"pattern": "^(a|bc?){1,2000}$"}), &short, None),
+    ];
+    for (source, content, here) in rows {
+        let (schema, content) = (Arc::new(Schema::new(&source.clone().into())), content.clone().into());
+        assert_eq!(schema.check_here(&content), None, "{source} is not compiled yet");
+        assert_eq!(schema.clone().check_blocking(content.clone()).is_ok(), here.unwrap_or(true), "{source}");
+        // On a busy machine, a check may run out of its time.
+        let outcome = (0..10).find_map(|_| schema.check_here(&content));
+        assert_eq!(outcome.map(|it| it.is_ok()), here, "{source}");
     }
 }
 
