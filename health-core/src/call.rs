@@ -1,8 +1,8 @@
 //! The request type of every layer and transport.
 
-use std::{borrow::Cow, fmt, sync::Arc};
+use std::{any::Any, borrow::Cow, fmt, sync::Arc};
 
-use http::{Extensions, HeaderValue};
+use http::HeaderValue;
 
 use crate::{Answer, Json, Object, Signals, mcp::method::TOOLS_CALL, names::names};
 
@@ -39,7 +39,8 @@ struct Shared {
     params: Object,
     caller: Caller,
     signals: Signals,
-    extensions: Extensions,
+    /// One of each type, and few enough to search.
+    extensions: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
 /// What a [`Call`] sends. All kinds go through the same layers, so all share one token refresh.
@@ -224,13 +225,15 @@ impl Call {
 
     /// What an outer layer left for an inner one.
     pub fn extension<T: Send + Sync + 'static>(&self) -> Option<&T> {
-        self.shared.extensions.get()
+        self.shared.extensions.iter().find_map(|it| it.downcast_ref())
     }
 
     /// Leaves `value` for an inner layer.
     #[must_use]
-    pub fn with_extension<T: Clone + Send + Sync + 'static>(mut self, value: T) -> Self {
-        Arc::make_mut(&mut self.shared).extensions.insert(value);
+    pub fn with_extension<T: Send + Sync + 'static>(mut self, value: T) -> Self {
+        let extensions = &mut Arc::make_mut(&mut self.shared).extensions;
+        extensions.retain(|it| !it.is::<T>());
+        extensions.push(Arc::new(value));
         self
     }
 }

@@ -97,6 +97,12 @@ impl Json {
         Self(utf8(text.into()).expect("serde_json writes UTF-8"))
     }
 
+    /// This object, which has members but no `key`, with that added as a string.
+    pub(crate) fn with_text(&self, key: &str, text: &str) -> Self {
+        let members = &self.raw()[..self.raw().len() - 1];
+        Self([members, ",\"", &escape(key), "\":\"", &escape(text), "\"}"].concat().into())
+    }
+
     /// Deserializes the value. Half a surrogate pair reads as U+FFFD.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, serde_json::Error> {
         serde_json::from_str(&self.without_lone_surrogates())

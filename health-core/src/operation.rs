@@ -2,10 +2,13 @@
 //!
 //! A store keeps [`Operation`]s and applies these functions to them, each in one transaction.
 
+mod brief;
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::brief::Brief;
 use crate::{
     Baseline, Code, Confidence, Digest, Effect, EffectClass, Json, Repeat, Status, Timestamp, Verdict,
     Verification,
@@ -181,7 +184,8 @@ impl Intent {
                 let key_in_doubt =
                     effect == Effect::Unknown || (last.key_in_doubt && last.resolution.is_none());
                 let key = if key_in_doubt { last.intent.key } else { self.key.clone() };
-                let operation = Operation { key_in_doubt, ..Operation::new(Self { key, ..self }, me, now) };
+                let operation = Operation::new(Self { key, ..self }, Some(me.clone()), now);
+                let operation = Operation { key_in_doubt, ..operation };
                 return Admission::Run(operation.into(), Mode::New);
             }
             _ => return self.start(me, now),
@@ -197,17 +201,17 @@ impl Intent {
     }
 
     fn start(self, me: &Owner, now: Timestamp) -> Admission {
-        Admission::Run(Operation::new(self, me, now).into(), Mode::New)
+        Admission::Run(Operation::new(self, Some(me.clone()), now).into(), Mode::New)
     }
 }
 
 impl Operation {
-    fn new(intent: Intent, runner: &Owner, now: Timestamp) -> Self {
+    fn new(intent: Intent, runner: Option<Owner>, now: Timestamp) -> Self {
         Self {
             intent: Intent { waited: Duration::ZERO, ..intent },
             started_at: now,
             updated_at: now,
-            runner: Some(runner.clone()),
+            runner,
             listener: None,
             verdict: None,
             heard: false,

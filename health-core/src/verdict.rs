@@ -1,6 +1,6 @@
 //! What surecall says about a call.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -178,7 +178,44 @@ impl Verdict {
 
     /// The verdict as it stands in `_meta`.
     pub fn to_json(&self) -> Json {
-        Json::encode_flat(self)
+        // Nearly all are one of two but for their operation, so those are written once.
+        static PLAIN: LazyLock<[(Effect, Json); 2]> = LazyLock::new(|| {
+            [Effect::None, Effect::Applied].map(|it| (it, Json::encode_flat(&Verdict::reported(it))))
+        });
+        match (PLAIN.iter().find(|(effect, _)| self.is_plain_success(*effect)), &self.operation) {
+            (None, _) => Json::encode_flat(self),
+            (Some((_, plain)), None) => plain.clone(),
+            (Some((_, plain)), Some(id)) => plain.with_text("operation", id),
+        }
+    }
+
+    /// Whether it is just [`reported`](Self::reported) with this `effect`, whatever its operation.
+    pub(crate) fn is_plain_success(&self, effect: Effect) -> bool {
+        // No `..`, so that a new field cannot be overlooked here.
+        let Self {
+            status,
+            effect: own_effect,
+            layers,
+            delivery,
+            attempts,
+            operation: _,
+            layer: None,
+            code: None,
+            cause: None,
+            http_status: None,
+            rpc_code: None,
+            retry_after_ms: None,
+            required_scope: None,
+            approval: None,
+            verification: None,
+            repeat: None,
+        } = *self
+        else {
+            return false;
+        };
+        let plain = Self::reported(effect);
+        (status, own_effect, layers, delivery, attempts)
+            == (plain.status, plain.effect, plain.layers, plain.delivery, plain.attempts)
     }
 
     /// Whether the status is `verified` or `unverified`.

@@ -53,7 +53,10 @@ pub(super) fn reads_as(content: &str, text: &str) -> bool {
     match content.len().cmp(&text.len()) {
         Ordering::Less => false,
         Ordering::Equal => content == text && !has_escape(content),
-        Ordering::Greater => has_escape(content) && unescape(content) == text,
+        Ordering::Greater => {
+            let may_start_alike = content.starts_with('\\') || content.bytes().next() == text.bytes().next();
+            may_start_alike && has_escape(content) && unescape(content) == text
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! What users of this crate rely on, through its public API. Mutation testing runs these tests and no
 //! others, so they are quick and use no randomness.
 
+mod briefs;
 mod calls;
 mod events;
 mod findings;
