@@ -4,6 +4,7 @@ mod log;
 mod recent;
 mod record;
 mod stored;
+mod summary;
 mod table;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -21,7 +22,7 @@ use self::stored::{Past, Stored};
 pub(crate) use self::{
     log::{Log, SCHEMA as LOG, write as write_log},
     stored::{find, newest, prune},
-    table::{SCHEMA, STANDING},
+    table::{IDS_BY_BYTES, SCHEMA, STANDING},
 };
 use crate::{
     Ledger, approvals,
@@ -41,7 +42,7 @@ impl Ledger {
         let admit = move |tx: &mut Tx<'_>| {
             intent.waited += tx.began().since(queued);
             let now = tx.now();
-            let mut past = Past::before(tx, &intent)?;
+            let past = Past::before(tx, &intent)?;
             let admission = match (intent.admit(past.operation(tx)?, tx.me(), now), claim) {
                 (Admission::Run(operation, mode), Some(claim)) => {
                     approvals::claim(tx, &claim, operation, mode, now)?

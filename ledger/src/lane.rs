@@ -30,8 +30,9 @@ const RETRY: Duration = Duration::from_millis(250);
 
 /// One caller has at most two jobs in a group, so more than that means that others are about to come.
 const BUSY: usize = 3;
-/// A busy lane waits for `LINGER` with a group smaller than this, as a commit costs about as much as these jobs.
-const WORTHWHILE: usize = 6;
+/// A busy lane waits for `LINGER` with a group smaller than this, as a commit and its sync cost about as much
+/// as these jobs.
+const WORTHWHILE: usize = 24;
 const LINGER: Duration = Duration::from_micros(30);
 
 /// A connection, and the jobs that must get through it before any other.

@@ -3,9 +3,9 @@
 mod folder;
 #[cfg(test)]
 mod tests;
+mod wal;
 
 use std::{
-    fs::File,
     sync::{Arc, atomic::Ordering::Relaxed},
     thread,
     time::{Duration, Instant},
@@ -15,6 +15,7 @@ use rusqlite::{ErrorCode, Statement, config::DbConfig, types::ValueRef};
 use surecall_health_core::{Timestamp, operation::Owner};
 
 pub(crate) use self::folder::{Folder, private_file};
+use self::wal::Wal;
 use crate::{
     clock::{Clock, Moment},
     error::{LedgerError, Result},
@@ -37,8 +38,8 @@ const SETTINGS: &str = "
 pub(crate) struct Sqlite {
     db: rusqlite::Connection,
     home: Home,
-    /// The write-ahead log, from its first sync on. SQLite keeps no lock on it that closing this would drop.
-    log: Option<File>,
+    /// The write-ahead log, from its first sync on.
+    log: Option<Wal>,
     guard: Guard,
 }
 
@@ -140,6 +141,10 @@ impl Connection for Sqlite {
 
     fn begin(&mut self, access: Access) -> Result<Moment> {
         self.run(if access == Access::Read { "BEGIN" } else { "BEGIN IMMEDIATE" }, &[])?;
+        if let (Access::Synced, Some(log)) = (access, &mut self.log) {
+            // The room only saves time. If the disk has none for the commit either, that says so.
+            _ = log.make_room();
+        }
         Ok(self.now())
     }
 
@@ -153,8 +158,8 @@ impl Connection for Sqlite {
         if folder.log_in_doubt.swap(true, Relaxed) {
             self.empty_log()?;
         }
-        let log = self.log.take().map_or_else(|| folder.log(), Ok)?;
-        self.log.insert(log).sync_data()?;
+        let log = self.log.take().map_or_else(|| folder.log().map(Wal::new), Ok)?;
+        self.log.insert(log).sync()?;
         folder.log_in_doubt.store(false, Relaxed);
         Ok(())
     }
@@ -179,6 +184,16 @@ impl Connection for Sqlite {
     fn execute(&mut self, sql: &str, params: &[&dyn Param]) -> Result<u64> {
         self.guard.before_change(&self.db)?;
         self.run(sql, params)
+    }
+
+    fn execute_each(&mut self, sql: &str, rows: &[&[&dyn Param]]) -> Result<()> {
+        self.guard.before_change(&self.db)?;
+        let mut statement = self.db.prepare_cached(sql)?;
+        for params in rows {
+            bind(&mut statement, params)?;
+            statement.raw_execute()?;
+        }
+        Ok(())
     }
 
     fn query(&mut self, sql: &str, params: &[&dyn Param], visit: Visit<'_>) -> Result<()> {

@@ -14,6 +14,7 @@ use std::{mem, sync::Arc};
 
 use super::{
     recent::{Change, Recent},
+    summary::Summary,
     table,
 };
 use crate::{
@@ -45,8 +46,8 @@ pub(crate) struct Log {
     /// That of the last of them.
     stamp: Option<i64>,
     recent: Recent,
-    /// The last number that the table held in this lap, once that was needed.
-    last_folded: Option<i64>,
+    /// Of the table in this lap, once that was needed.
+    summary: Option<Summary>,
     /// Whether this transaction has read what others added.
     is_current: bool,
     /// What the running job has done. It takes effect, and can be read, once the job has succeeded.
@@ -80,18 +81,18 @@ impl Log {
     }
 
     fn start_lap(&mut self, lap: i64) {
-        (self.lap, self.blocks, self.stamp, self.last_folded) = (lap, 0, None, None);
+        (self.lap, self.blocks, self.stamp, self.summary) = (lap, 0, None, None);
         (self.recent, self.unwritten) = Default::default();
     }
 }
 
 /// What the log says, as of this transaction.
-pub(super) fn recent<'a>(tx: &'a mut Tx<'_>) -> Result<&'a mut Recent> {
+pub(super) fn recent<'a>(tx: &'a mut Tx<'_>) -> Result<&'a Recent> {
     if !tx.log.is_current {
         catch_up(tx)?;
         tx.log.is_current = true;
     }
-    Ok(&mut tx.log.recent)
+    Ok(&tx.log.recent)
 }
 
 fn catch_up(tx: &mut Tx<'_>) -> Result<()> {
@@ -125,11 +126,16 @@ fn catch_up(tx: &mut Tx<'_>) -> Result<()> {
     Ok(())
 }
 
+/// What the table holds, as of this transaction.
+pub(super) fn summary<'a>(tx: &'a mut Tx<'_>) -> Result<&'a Summary> {
+    recent(tx)?;
+    let summary = tx.log.summary.take().map_or_else(|| Summary::read(tx), Ok)?;
+    Ok(tx.log.summary.insert(summary))
+}
+
 /// The number for a new operation.
 pub(super) fn next_seq(tx: &mut Tx<'_>) -> Result<i64> {
-    let last_recent = recent(tx)?.last_seq();
-    let last_folded = tx.log.last_folded.map_or_else(|| table::last_seq(tx), Ok)?;
-    Ok(last_recent.max(*tx.log.last_folded.insert(last_folded)) + 1)
+    Ok(recent(tx)?.last_seq().max(summary(tx)?.last_seq) + 1)
 }
 
 /// Stores the changes of a transaction, as its last step.

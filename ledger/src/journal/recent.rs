@@ -64,8 +64,8 @@ impl Recent {
         self.last_seq
     }
 
-    pub(super) fn find(&mut self, id: &str) -> Option<&mut Record> {
-        self.by_id.get(id).map(|&place| &mut self.records[place].0)
+    pub(super) fn find(&self, id: &str) -> Option<&Record> {
+        self.by_id.get(id).map(|&place| &self.records[place].0)
     }
 
     pub(super) fn alike(&self, identity: &[u8; 32]) -> impl Iterator<Item = &Record> {

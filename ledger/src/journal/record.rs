@@ -1,7 +1,10 @@
 //! An operation as it is stored: its JSON, and beside that what finds it.
 
 use serde::{Deserialize, Serialize};
-use surecall_health_core::{Timestamp, Verdict, operation::Operation};
+use surecall_health_core::{
+    Digest, Timestamp, Verdict,
+    operation::{Brief, Operation},
+};
 
 use crate::error::{LedgerError, Result};
 
@@ -11,11 +14,8 @@ use crate::error::{LedgerError, Result};
 pub(super) struct Record {
     pub(super) head: Head,
     pub(super) id: String,
-    /// The operation, but for `heard`, which changes alone.
+    /// The operation, as a [`Brief`] if that can say it. `head` has the last word on `heard`.
     pub(super) body: String,
-    /// What `body` was made from, while this process runs it and so is about to need it again.
-    #[serde(skip)]
-    pub(super) parsed: Option<Box<Operation>>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -63,7 +63,7 @@ impl Standing {
 impl Record {
     /// The record of `operation`, which stood as `before`.
     pub(super) fn new(seq: i64, before: Standing, operation: &Operation) -> Result<Self> {
-        let Operation { intent, heard, updated_at, runner, .. } = operation;
+        let Operation { intent, heard, updated_at, .. } = operation;
         let ended_at = operation.may_be_forgotten().then_some(*updated_at);
         let idle_from = ended_at.map(|end| end.checked_add(intent.repeat_window).unwrap_or(Timestamp::MAX));
         let head = Head {
@@ -74,17 +74,22 @@ impl Record {
             ended_at: ended_at.map(Timestamp::as_microsecond),
             idle_from: idle_from.map(Timestamp::as_microsecond),
         };
-        let parsed = runner.is_some().then(|| operation.clone().into());
-        // Room for most, which would else be moved three times as they grow.
-        let mut body = Vec::with_capacity(if runner.is_some() { 512 } else { 768 });
-        serde_json::to_writer(&mut body, operation)?;
+        // Room for most, which would else be moved as they grow.
+        let mut body = Vec::with_capacity(256);
+        match Brief::of(operation) {
+            Some(brief) => serde_json::to_writer(&mut body, &brief)?,
+            None => serde_json::to_writer(&mut body, operation)?,
+        }
         let body = String::from_utf8(body).map_err(LedgerError::bad_record)?;
-        Ok(Self { head, id: intent.id.clone(), body, parsed })
+        Ok(Self { head, id: intent.id.clone(), body })
     }
 
-    pub(super) fn operation(&mut self) -> Result<Operation> {
-        let mut operation =
-            self.parsed.take().map_or_else(|| serde_json::from_str(&self.body), |it| Ok(*it))?;
+    pub(super) fn operation(&self) -> Result<Operation> {
+        let mut operation = if self.body.starts_with('[') {
+            serde_json::from_str::<Brief<'_>>(&self.body)?.expand(self.id.clone(), Digest(self.head.identity))
+        } else {
+            serde_json::from_str::<Operation>(&self.body)?
+        };
         operation.heard = self.head.heard;
         Ok(operation)
     }

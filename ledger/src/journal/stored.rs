@@ -30,7 +30,7 @@ pub(super) struct Stored {
 }
 
 impl Stored {
-    fn read(record: &mut Record) -> Result<Self> {
+    fn read(record: &Record) -> Result<Self> {
         Ok(Self { head: record.head, operation: record.operation()? })
     }
 
@@ -48,7 +48,7 @@ impl Stored {
     pub(super) fn find(tx: &mut Tx<'_>, id: &str) -> Result<Option<Self>> {
         let found = match log::recent(tx)?.find(id) {
             Some(record) => Some(Self::read(record)),
-            None => table::find(tx, id)?.as_mut().map(Self::read),
+            None => table::find(tx, id)?.as_ref().map(Self::read),
         };
         found.map(|found| found?.with_deaths_noticed(tx)).transpose()
     }
@@ -89,7 +89,7 @@ pub(super) fn open(tx: &mut Tx<'_>) -> Result<Vec<Operation>> {
     records.retain(|row| !recent.has(row.head.seq));
     records.extend(recent.all().filter(|record| record.head.standing == Standing::Open).cloned());
     records.sort_unstable_by_key(|record| record.head.seq);
-    records.iter_mut().map(|record| Ok(Stored::read(record)?.with_deaths_noticed(tx)?.operation)).collect()
+    records.iter().map(|record| Ok(Stored::read(record)?.with_deaths_noticed(tx)?.operation)).collect()
 }
 
 /// What the journal has on a write that is asked for.
@@ -108,7 +108,8 @@ impl Past {
     fn of(tx: &mut Tx<'_>, Digest(identity): Digest, waited: Duration, id: Option<&str>) -> Result<Self> {
         let since = if waited.is_zero() { Ok(Timestamp::MAX) } else { tx.now().checked_sub(waited) };
         let since = since.unwrap_or(Timestamp::MIN).as_microsecond();
-        let rows = table::related(tx, &identity, since, id)?;
+        let is_ruled_out = log::summary(tx)?.rules_out(&identity, since, id);
+        let rows = if is_ruled_out { Vec::new() } else { table::related(tx, &identity, since, id)? };
         let recent = log::recent(tx)?;
         let is_id_taken =
             id.is_some_and(|id| recent.find(id).is_some() || rows.iter().any(|row| row.id == id));
@@ -121,8 +122,8 @@ impl Past {
         Ok(Self { last: last.cloned(), is_id_taken })
     }
 
-    pub(super) fn operation(&mut self, tx: &mut Tx<'_>) -> Result<Option<Operation>> {
-        self.last.as_mut().map(|last| Ok(Stored::read(last)?.with_deaths_noticed(tx)?.operation)).transpose()
+    pub(super) fn operation(&self, tx: &mut Tx<'_>) -> Result<Option<Operation>> {
+        self.last.as_ref().map(|last| Ok(Stored::read(last)?.with_deaths_noticed(tx)?.operation)).transpose()
     }
 
     /// Saves the operation that the write runs as: the last one again, or a new one in its place.

@@ -42,6 +42,10 @@ CREATE INDEX operations_closed ON operations (identity) WHERE standing = 2;
 CREATE INDEX operations_by_end ON operations (ended_at, identity) WHERE ended_at IS NOT NULL;
 ";
 
+/// Format 3: ids are ordered as Rust orders them, whatever the database's language.
+pub(crate) const IDS_BY_BYTES: &str =
+    r#"POSTGRES_ONLY ALTER TABLE operations ALTER id TYPE TEXT COLLATE "C";"#;
+
 /// The statement that finds the rows which meet any of these conditions, each by an index of its own.
 macro_rules! rows_where {
     ($first:literal $(, $more:literal)*) => {
@@ -83,17 +87,12 @@ pub(super) fn is_followed(tx: &mut Tx<'_>, head: &Head) -> Result<bool> {
     Ok(tx.one(sql, &[&head.seq, &head.identity], |_| Ok(()))?.is_some())
 }
 
-pub(super) fn last_seq(tx: &mut Tx<'_>) -> Result<i64> {
-    let last = tx.one("SELECT MAX(seq) FROM operations", &[], |row| row.get::<Option<i64>>(0))?;
-    Ok(last.flatten().unwrap_or(0))
-}
-
 pub(super) fn store<'a>(tx: &mut Tx<'_>, records: impl Iterator<Item = &'a Record>) -> Result<()> {
     let sql = "
         INSERT INTO operations (seq, identity, standing, heard, ended_at, idle_from, id, body)
         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
         ON CONFLICT (seq) DO UPDATE SET standing = ?3, heard = ?4, ended_at = ?5, idle_from = ?6, body = ?8";
-    let rows = records.map(|Record { head, id, body, .. }| -> [&dyn Param; 8] {
+    let rows = records.map(|Record { head, id, body }| -> [&dyn Param; 8] {
         [&head.seq, &head.identity, &head.standing, &head.heard, &head.ended_at, &head.idle_from, id, body]
     });
     tx.execute_each(sql, &rows.collect::<Vec<_>>())
@@ -118,7 +117,7 @@ fn read(row: Row<'_>) -> Result<Record> {
     };
     let (seq, identity, heard) = (row.get(0)?, row.get(1)?, row.get(3)?);
     let head = Head { seq, identity, standing, heard, ended_at: row.get(4)?, idle_from: row.get(5)? };
-    Ok(Record { head, id: row.get(6)?, body: row.get(7)?, parsed: None })
+    Ok(Record { head, id: row.get(6)?, body: row.get(7)? })
 }
 
 impl Param for Standing {

@@ -116,6 +116,21 @@ async fn an_intent_that_cannot_be_synced_is_refused_and_leaves_no_doubt() {
 }
 
 #[tokio::test]
+async fn a_log_with_room_to_spare_is_recovered_whole_after_a_crash() {
+    let [folder, crashed] = [(); 2].map(|()| TempDir::new().unwrap());
+    let ledgers = [Ledger::open(&folder).unwrap(), Ledger::open(&folder).unwrap()];
+    for n in 0..100 {
+        start(&ledgers[n % 2], intent(&n.to_string())).await;
+    }
+    let log = fs::read(folder.path().join("ledger.db-wal")).unwrap();
+    assert!(log.ends_with(&[0; 100_000]), "room was made");
+
+    fs::write(crashed.path().join("ledger.db-wal"), log).unwrap();
+    fs::copy(folder.path().join("ledger.db"), crashed.path().join("ledger.db")).unwrap();
+    assert_eq!(Ledger::open(&crashed).unwrap().operations_in_doubt().await.unwrap().len(), 100);
+}
+
+#[tokio::test]
 async fn a_damaged_record_holds_its_repeat_and_no_other_write() {
     let folder = TempDir::new().unwrap();
     let ledger = Ledger::open(&folder).unwrap();

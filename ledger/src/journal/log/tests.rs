@@ -122,6 +122,20 @@ async fn of_identical_writes_in_several_processes_one_runs_through_many_folds() 
 }
 
 #[tokio::test]
+async fn repeats_are_held_however_many_operations_stand_in_the_table() {
+    for state in State::all() {
+        let ledger = state.open();
+        for names in [0..1000, 1000..1100] {
+            let all = names.map(|n| intent(&n.to_string()));
+            let ids = join_all(all.clone().map(|intent| start(&ledger, intent))).await;
+            ledger.transact(Access::Write, empty).await.unwrap();
+            let holders = join_all(all.map(|intent| held_by(&ledger, intent))).await;
+            assert_eq!(holders, Vec::from_iter(ids.into_iter().map(Some)));
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_record_larger_than_the_log_goes_straight_to_the_table() {
     for state in State::shared() {
         let (huge, first) = (large("a", 200), state.open());
@@ -145,6 +159,21 @@ async fn a_write_with_an_id_that_is_taken_is_refused_and_changes_nothing() {
             let last = ledger.query(|tx| crate::journal::newest(tx, intent("a").identity)).await.unwrap();
             assert_eq!(last.unwrap().id(), failed);
             run_a_lap(&ledger).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_id_in_the_table_is_taken_whatever_its_characters() {
+    for state in State::all() {
+        let (ledger, ids) = (state.open(), ["Z", "b", "~a"]);
+        for id in ids {
+            start(&ledger, Intent { id: id.into(), ..intent(id) }).await;
+        }
+        ledger.transact(Access::Write, empty).await.unwrap();
+        for id in ids {
+            let twin = ledger.begin(Intent { id: id.into(), ..intent("other") }, None).await;
+            assert!(matches!(twin, Err(LedgerError::Statement(_))), "{id}");
         }
     }
 }
@@ -256,5 +285,25 @@ async fn a_log_in_the_third_format_is_read() {
         assert!(
             matches!(repeat, Admission::Run(first, Mode::Reconcile) if first.id() == "op" && first.heard)
         );
+    }
+}
+
+/// Like the log's bytes, the text is spelt out.
+#[tokio::test]
+async fn a_brief_in_the_third_format_is_read() {
+    let key = Some(Json::from("k"));
+    let expected = Intent { id: "op".into(), key, verifiable: true, ..intent("a") };
+    let (identity, times) = (expected.identity, "[1798884000000000000,1798884001000000000]");
+    let body = format!(
+        r#"[["bot","desk","create_ticket"],"{identity}","write",[false,true],["k",null],3600,{times},null]"#
+    );
+    for state in State::all() {
+        let (ledger, body) = (state.open(), body.clone());
+        let sql = "INSERT INTO operations (id, identity, standing, heard, body) VALUES ('op', ?1, 0, 1, ?2)";
+        ledger.transact(Access::Write, move |tx| tx.execute(sql, &[&identity.0, &body])).await.unwrap();
+        let found = ledger.operation("op").await.unwrap().unwrap();
+        assert_eq!((&found.intent, found.heard), (&expected, true));
+        assert_eq!(found.updated_at.to_string(), "2027-01-02T10:00:01Z");
+        assert_eq!(found.verdict, Some(found.label(success())));
     }
 }
