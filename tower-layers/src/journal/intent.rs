@@ -61,7 +61,8 @@ impl Writes {
         let values = arguments.by_value().map_err(unreadable)?;
         let alike = if values == arguments { whole } else { digests.digest([&*tool, values.raw()]) };
         let material: Vec<_> = self.identity.iter().map(|pointer| pointer.find(&values)).collect();
-        let mut parts = [agent, user, &self.server, &self.address].map(str::as_bytes).to_vec();
+        let mut parts = Vec::with_capacity(6 + material.len());
+        parts.extend([agent, user, &self.server, &self.address].map(str::as_bytes));
         match &name {
             Some(name) => parts.extend([b"name", name.raw().as_bytes()]),
             None if material.is_empty() => parts.extend([&b"arguments"[..], &alike.0]),
