@@ -43,7 +43,7 @@ pub(crate) struct Origin {
     headers: HeaderMap,
     is_loopback: bool,
     /// Built on first use, because that reads the system's certificates.
-    pool: Arc<OnceLock<Result<Pool, Fault>>>,
+    pool: Arc<OnceLock<Result<Arc<Pool>, Fault>>>,
 }
 
 /// A URL, and the same as hyper takes it, so that it is not parsed again for each request.
@@ -165,7 +165,7 @@ impl Origin {
         }
     }
 
-    fn pool(&self, outgoing: &Outgoing<'_>) -> Result<&Pool, Fault> {
+    fn pool(&self, outgoing: &Outgoing<'_>) -> Result<&Arc<Pool>, Fault> {
         if outgoing.token.is_some() && !self.keeps_secrets() {
             let cause = "a token is sent only over https:// or to this machine; use an https:// URL";
             return Err(Fault::new(Code::InvalidRequest, cause));
@@ -208,7 +208,7 @@ impl Origin {
 
 /// Not async, so that the request takes no room in the caller's future.
 fn start<'a>(
-    pool: &'a Pool,
+    pool: &'a Arc<Pool>,
     outgoing: &Outgoing<'_>,
     to: &'a Address,
     mut headers: HeaderMap,

@@ -1,6 +1,6 @@
 //! The open connections to one origin.
 //!
-//! hyper-util's client keeps them for any number of origins, which takes a tenth of a small call's time.
+//! hyper-util's client keeps them for any number of origins, which takes a tenth of a small call's instructions.
 
 use std::{
     sync::{Arc, Weak},
@@ -14,7 +14,10 @@ use hyper_util::{
     rt::{TokioExecutor, TokioTimer},
 };
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::{Notify, oneshot},
+    time::{Instant, sleep},
+};
 use tokio_util::task::AbortOnDropHandle;
 use tower::BoxError;
 
@@ -26,7 +29,9 @@ const IDLE_TIME: Duration = Duration::from_millis(1500);
 pub(super) struct Pool {
     pub(super) route: Route,
     host: Option<HeaderValue>,
-    idle: Arc<Mutex<Idle>>,
+    idle: Mutex<Idle>,
+    /// Fires when a connection is added to `idle`.
+    freed: Notify,
 }
 
 pub(super) enum Failure {
@@ -50,22 +55,22 @@ enum Sender {
 }
 
 impl Pool {
-    pub(super) fn new(origin: &Address, is_loopback: bool) -> Result<Self, rustls::Error> {
+    pub(super) fn new(origin: &Address, is_loopback: bool) -> Result<Arc<Self>, rustls::Error> {
         let host = origin.uri.authority().and_then(|host| HeaderValue::from_str(host.as_str()).ok());
-        Ok(Self { route: Route::new(&origin.uri, is_loopback)?, host, idle: Arc::default() })
+        let route = Route::new(&origin.uri, is_loopback)?;
+        Ok(Arc::new(Self { route, host, idle: Mutex::default(), freed: Notify::new() }))
     }
 
     /// Sends `request` once. It moves to another connection only if none of it was written.
     pub(super) async fn send(
-        &self,
+        self: &Arc<Self>,
         mut request: Request<Outbound>,
         to: &Address,
     ) -> Result<Response, Failure> {
         loop {
-            let idle = self.idle.lock().take();
-            let (is_new, sender) = match idle {
-                Some(sender) => (false, sender),
-                None => (true, Box::pin(self.connect()).await.map_err(Failure::Connecting)?),
+            let (sender, is_new) = match self.take() {
+                Some(sender) => (sender, false),
+                None => Box::pin(self.new_or_freed()).await.map_err(Failure::Connecting)?,
             };
             let mut refused = match self.send_on(sender, request, to).await {
                 Ok(response) => return Ok(response),
@@ -79,7 +84,7 @@ impl Pool {
     }
 
     async fn send_on(
-        &self,
+        self: &Arc<Self>,
         sender: Sender,
         mut request: Request<Outbound>,
         to: &Address,
@@ -97,20 +102,41 @@ impl Pool {
         }
         let response = sender.try_send_request(request).await?;
         if sender.is_ready() {
-            keep(&self.idle, Sender::Http1(sender));
+            self.keep(Sender::Http1(sender));
         } else {
             // The body is still coming.
-            let idle = Arc::downgrade(&self.idle);
+            let pool = Arc::downgrade(self);
             tokio::spawn(async move {
-                if let (Ok(()), Some(idle)) = (sender.ready().await, idle.upgrade()) {
-                    keep(&idle, Sender::Http1(sender));
+                if let (Ok(()), Some(pool)) = (sender.ready().await, pool.upgrade()) {
+                    pool.keep(Sender::Http1(sender));
                 }
             });
         }
         Ok(response)
     }
 
-    async fn connect(&self) -> Result<Sender, BoxError> {
+    /// Whichever connection is there first, and whether it is new. A new one that comes too late is kept.
+    async fn new_or_freed(self: &Arc<Self>) -> Result<(Sender, bool), BoxError> {
+        let (pool, (caller, mut made)) = (Arc::clone(self), oneshot::channel());
+        tokio::spawn(async move {
+            if let Err(Ok(unwanted @ Sender::Http1(_))) = caller.send(pool.connect().await) {
+                pool.keep(unwanted);
+            }
+        });
+        loop {
+            let freed = self.freed.notified();
+            if let Some(sender) = self.take() {
+                return Ok((sender, false));
+            }
+            tokio::select! {
+                biased;
+                made = &mut made => return Ok((made??, true)),
+                () = freed => {}
+            }
+        }
+    }
+
+    async fn connect(self: &Arc<Self>) -> Result<Sender, BoxError> {
         let stream = self.route.connect().await?;
         if !stream.connected().is_negotiated_h2() {
             let (mut sender, connection) = http1::handshake(stream).await?;
@@ -118,46 +144,50 @@ impl Pool {
             sender.ready().await?;
             return Ok(Sender::Http1(sender));
         }
+        // One serves all, and a server may allow a client only a few.
+        if let Some(sender) = self.take() {
+            return Ok(sender);
+        }
         let mut settings = http2::Builder::new(TokioExecutor::new());
         let (sender, connection) = settings.timer(TokioTimer::new()).handshake(stream).await?;
         tokio::spawn(connection);
-        keep(&self.idle, Sender::Http2(sender.clone()));
+        self.keep(Sender::Http2(sender.clone()));
         Ok(Sender::Http2(sender))
     }
-}
 
-impl Idle {
     /// The connection that was used last, as it is the least likely to be closing.
-    fn take(&mut self) -> Option<Sender> {
-        let now = Instant::now();
+    fn take(&self) -> Option<Sender> {
+        let (senders, now) = (&mut self.idle.lock().senders, Instant::now());
         loop {
-            match self.senders.pop()? {
-                (_, used) if now - used >= IDLE_TIME => self.senders.clear(),
+            match senders.pop()? {
+                (_, used) if now - used >= IDLE_TIME => senders.clear(),
                 (Sender::Http1(sender), _) if sender.is_ready() => return Some(Sender::Http1(sender)),
                 (Sender::Http2(sender), _) if sender.is_ready() => {
-                    self.senders.push((Sender::Http2(sender.clone()), now));
+                    senders.push((Sender::Http2(sender.clone()), now));
                     return Some(Sender::Http2(sender));
                 }
                 _closed => {}
             }
         }
     }
-}
 
-fn keep(shared: &Arc<Mutex<Idle>>, sender: Sender) {
-    let mut idle = shared.lock();
-    idle.senders.push((sender, Instant::now()));
-    // It also ends with the runtime that it was started on.
-    if idle.sweeper.as_ref().is_none_or(AbortOnDropHandle::is_finished) {
-        idle.sweeper = Some(AbortOnDropHandle::new(tokio::spawn(sweep(Arc::downgrade(shared)))));
+    fn keep(self: &Arc<Self>, sender: Sender) {
+        let mut idle = self.idle.lock();
+        idle.senders.push((sender, Instant::now()));
+        // It also ends with the runtime that it was started on.
+        if idle.sweeper.as_ref().is_none_or(AbortOnDropHandle::is_finished) {
+            idle.sweeper = Some(AbortOnDropHandle::new(tokio::spawn(sweep(Arc::downgrade(self)))));
+        }
+        drop(idle);
+        self.freed.notify_waiters();
     }
 }
 
-async fn sweep(shared: Weak<Mutex<Idle>>) {
+async fn sweep(pool: Weak<Pool>) {
     loop {
         sleep(IDLE_TIME).await;
-        let Some(shared) = shared.upgrade() else { return };
-        let mut idle = shared.lock();
+        let Some(pool) = pool.upgrade() else { return };
+        let mut idle = pool.idle.lock();
         idle.senders.retain(|(_, used)| used.elapsed() < IDLE_TIME);
         if idle.senders.is_empty() {
             idle.sweeper = None;

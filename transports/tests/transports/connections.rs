@@ -57,3 +57,25 @@ async fn a_write_passes_over_the_connections_that_the_server_has_closed() {
     transport.send(create()).await.result();
     assert_eq!(desk.effects("create_ticket"), 1);
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn calls_share_a_connection_while_no_other_can_be_made() {
+    let desk = MockServer::help_desk();
+    let address = desk.listen().await.replace("http://", "").replace("/mcp", "");
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let relay = socket.listen(0).unwrap();
+    let relay_address = relay.local_addr().unwrap();
+    let transport = Http::new(&format!("http://{relay_address}/mcp")).unwrap();
+    tokio::spawn(async move {
+        let (mut client, _) = relay.accept().await.unwrap();
+        // With this in its queue, the system leaves further connections unanswered.
+        let _queued = TcpStream::connect(relay_address).await.unwrap();
+        copy_bidirectional(&mut client, &mut TcpStream::connect(&address).await.unwrap()).await
+    });
+    for attempt in in_time(join_all([(); 5].map(|()| transport.send(create())))).await {
+        attempt.result();
+    }
+    assert_eq!(desk.effects("create_ticket"), 5);
+}
