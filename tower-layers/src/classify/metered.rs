@@ -24,7 +24,7 @@ thread_local! {
     static DEADLINE: Cell<Option<Instant>> = const { Cell::new(None) };
     /// The stack grows down, and must stay above this address.
     static FLOOR: Cell<usize> = const { Cell::new(0) };
-    static LONGEST_TEXT: Cell<usize> = const { Cell::new(usize::MAX) };
+    static LONGEST_TEXT: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
 /// What a validation may use.
@@ -34,7 +34,7 @@ pub(super) struct Bounds {
     /// In bytes.
     pub(super) stack: usize,
     /// The longest string or name that it may read, and so match against a pattern.
-    pub(super) text: usize,
+    pub(super) text: Option<usize>,
 }
 
 /// The outcome of `validate`, unless it goes past the `bounds`.
@@ -45,7 +45,7 @@ pub(super) fn within<T>(bounds: Bounds, validate: impl FnOnce() -> T) -> Option<
     let outcome = catch_unwind(AssertUnwindSafe(validate));
     DEADLINE.set(None);
     FLOOR.set(0);
-    LONGEST_TEXT.set(usize::MAX);
+    LONGEST_TEXT.set(None);
     outcome.ok()
 }
 
@@ -64,13 +64,13 @@ fn step() {
     }
 }
 
-/// Text that is not short may take a pattern as long as many steps.
+/// A match may take as long as many steps.
 #[inline]
 fn read(text: Cow<'_, str>) -> Cow<'_, str> {
-    if text.len() > LONGEST_TEXT.get() {
-        stop();
-    } else if text.len() > STEPS_A_CLOCK_READING as usize {
-        stop_if_spent();
+    match LONGEST_TEXT.get() {
+        Some(longest) if text.len() > longest => stop(),
+        Some(_) => stop_if_spent(),
+        None => {}
     }
     text
 }

@@ -39,6 +39,8 @@ const SHORT_STACK: usize = 128 << 10;
 const FEW_PATTERNS: usize = 16;
 const SMALL_PATTERN: usize = 32 << 10;
 const SHORT_TEXT: usize = 1 << 10;
+/// What makes our engine backtrack, though the plain one takes it.
+const BACKTRACKING: [&str; 6] = [r"\b", r"\B", "++", "*+", "?+", "}+"];
 
 /// The error says why not, and quotes no value.
 pub(super) type Checked = Result<(), String>;
@@ -77,18 +79,15 @@ impl Schema {
 
     /// The outcome, if it can be had without holding up the other calls on this thread.
     pub(super) fn check_here(&self, content: &Json) -> Option<Checked> {
-        let is_small = self.survey.as_ref().map_or(true, Survey::is_light)
-            && self.source.raw().len() <= SMALL_SCHEMA
-            && content.raw().len() <= SMALL_CONTENT;
-        let text = match self.validator.get() {
-            _ if self.survey.as_ref().map_or(true, |survey| survey.patterns.is_empty()) => usize::MAX,
-            Some(Ok(Compiled { has_quick_patterns: true, .. })) => SHORT_TEXT,
-            // Patterns may be slow to compile, too.
-            _ => return None,
-        };
+        let (is_light, patterns) =
+            self.survey.as_ref().map_or((true, 0), |survey| (survey.is_light(), survey.patterns.len()));
+        // Patterns may be slow to compile, so the first check is never made here.
+        let is_quick = patterns == 0 || matches!(self.validator.get(), Some(Ok(it)) if it.has_quick_patterns);
+        let is_small = self.source.raw().len() <= SMALL_SCHEMA && content.raw().len() <= SMALL_CONTENT;
+        // A name may meet all the patterns in one step.
+        let bounds = Bounds { time: SHORT_TIME, stack: SHORT_STACK, text: SHORT_TEXT.checked_div(patterns) };
         // Without unwinding, a check that has begun cannot be ended.
-        let bounds = Bounds { time: SHORT_TIME, stack: SHORT_STACK, text };
-        (is_small && cfg!(panic = "unwind")).then(|| self.check(content, bounds))?
+        (is_light && is_quick && is_small && cfg!(panic = "unwind")).then(|| self.check(content, bounds))?
     }
 
     pub(super) async fn check_apart(self: Arc<Self>, content: Json) -> Checked {
@@ -100,7 +99,7 @@ impl Schema {
 
     pub(super) fn check_blocking(self: Arc<Self>, content: Json) -> Checked {
         let time = TIME + Duration::from_secs((content.raw().len() / BYTES_A_SECOND) as u64);
-        let bounds = Bounds { time, stack: worker::STACK / 4, text: usize::MAX };
+        let bounds = Bounds { time, stack: worker::STACK / 4, text: None };
         let checked = worker::run(time, move || self.check(&content, bounds));
         checked.flatten().unwrap_or_else(|| {
             Err(format!("the check is too costly: it needs over {} s, or goes too deep", time.as_secs()))
@@ -158,10 +157,13 @@ impl Schema {
             drafts.iter().find_map(|draft| build(&schema, *draft).ok()).ok_or(first)
         })?;
 
-        let small = options(draft).with_pattern_options(PatternOptions::regex().size_limit(SMALL_PATTERN));
-        let quick = (survey.is_light() && !survey.patterns.is_empty()).then(|| small.build(&schema).ok());
-        let quick = quick.flatten();
-        Ok(Compiled { has_quick_patterns: quick.is_some(), validator: quick.unwrap_or(validator) })
+        // The plain engine is only asked whether it could run them. It reads a few patterns otherwise.
+        let plain = options(draft).with_pattern_options(PatternOptions::regex().size_limit(SMALL_PATTERN));
+        let has_quick_patterns = survey.is_light()
+            && !survey.patterns.is_empty()
+            && !survey.patterns.iter().any(|pattern| BACKTRACKING.iter().any(|it| pattern.contains(it)))
+            && plain.build(&schema).is_ok();
+        Ok(Compiled { validator, has_quick_patterns })
     }
 }
 

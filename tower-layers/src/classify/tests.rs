@@ -53,7 +53,7 @@ fn a_check_ends_when_time_or_stack_runs_out() {
     for (time, stack, expected) in
         [(hour, 1 << 20, Some(true)), (Duration::ZERO, 1 << 20, None), (hour, 256, None)]
     {
-        let bounds = Bounds { time, stack, text: usize::MAX };
+        let bounds = Bounds { time, stack, text: None };
         assert_eq!(within(bounds, || validator.is_valid(Part(document.root()))), expected);
     }
 }
@@ -68,6 +68,8 @@ fn only_small_patterns_that_never_backtrack_meet_short_texts_on_the_callers_thre
         (json!({"pattern": "^(a|b)+$"}), &long, None),
         (json!({"patternProperties": {"^(a|b)+$": true}, "additionalProperties": false}), &long_name, None),
         (json!({"pattern": "^(?!b)(a|b)+$"}), &short, None),
+        (json!({"pattern": r"^(a|b)+\b"}), &short, None),
+        (json!({"allOf": [{"pattern": "a+b"}, {"pattern": "b+a"}]}), &json!("ab".repeat(300)), None),
         (json!({"pattern": "^(a|bc?){1,2000}$"}), &short, None),
     ];
     for (source, content, here) in rows {
