@@ -26,6 +26,9 @@ use clap::{CommandFactory, Parser};
 
 use crate::exit::{Exit, Failure};
 
+/// How many tasks may run before the runtime looks for new work: about a millisecond's worth.
+const STEPS_A_TURN: u32 = 255;
+
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -90,7 +93,10 @@ fn main() -> ExitCode {
     let command = Command::parse();
     let telemetry = telemetry::start();
     // One thread: a call is mostly waiting, and handing it between threads costs more than it does.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    // Calls that came together go through each step together, while its code is in the processor's cache.
+    let runtime =
+        runtime.event_interval(STEPS_A_TURN).global_queue_interval(STEPS_A_TURN).enable_all().build();
     let ended = runtime.map_err(Failure::from).and_then(|runtime| {
         let ended = runtime.block_on(Box::pin(command.run()));
         // A read of standard input that is still blocked must not hold up the exit.

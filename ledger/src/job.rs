@@ -10,6 +10,11 @@ use crate::{
 pub(crate) trait Job: Send {
     fn access(&self) -> Access;
 
+    /// Whether a caller waits for it.
+    fn is_awaited(&self) -> bool {
+        false
+    }
+
     fn run(&mut self, tx: &mut Tx<'_>) -> Result<()>;
 
     /// Says whether the work is committed. Returns what is owed to the state if it is not.
@@ -51,6 +56,10 @@ where
 {
     fn access(&self) -> Access {
         self.access
+    }
+
+    fn is_awaited(&self) -> bool {
+        true
     }
 
     fn run(&mut self, tx: &mut Tx<'_>) -> Result<()> {

@@ -3,6 +3,8 @@
 //! A sync costs little more for many jobs than for one, and jobs pile up while the last sync is under
 //! way. So the busier the ledger is, the less each write pays, and a lone write waits for nothing.
 
+mod arrivals;
+
 use std::{
     mem,
     sync::{
@@ -16,6 +18,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
+use self::arrivals::Arrivals;
 use crate::{
     clock::Moment,
     error::{LedgerError, Result},
@@ -28,12 +31,9 @@ use crate::{
 /// How soon work that is owed to the state is tried again.
 const RETRY: Duration = Duration::from_millis(250);
 
-/// One caller has at most two jobs in a group, so more than that means that others are about to come.
-const BUSY: usize = 3;
-/// A busy lane waits for `LINGER` with a group smaller than this, as a commit and its sync cost about as much
-/// as these jobs.
-const WORTHWHILE: usize = 24;
-const LINGER: Duration = Duration::from_micros(30);
+/// Callers that have just been answered tend to come straight back. After a group of several, the next one
+/// waits up to this long for nine in ten of those that are about, since a commit costs as much as many jobs.
+const LINGER: Duration = Duration::from_micros(150);
 
 /// A connection, and the jobs that must get through it before any other.
 pub(crate) struct Worker {
@@ -49,21 +49,20 @@ impl Worker {
         Self { store: store.clone(), connection, log: Log::default(), owed: Vec::new() }
     }
 
-    fn serve(mut self, jobs: &Receiver<Box<dyn Job>>, group_size: usize) {
-        let mut was_busy = false;
+    fn serve(mut self, jobs: &Receiver<Box<dyn Job>>, arrivals: &Arrivals, group_size: usize) {
         loop {
             let first = match jobs.recv_timeout(if self.owed.is_empty() { Duration::MAX } else { RETRY }) {
                 Ok(job) => Some(job),
                 Err(RecvTimeoutError::Timeout) => None,
                 Err(RecvTimeoutError::Disconnected) => return,
             };
-            let mut group: Vec<_> = first.into_iter().chain(jobs.try_iter()).take(group_size).collect();
-            if was_busy && group.len() < WORTHWHILE {
-                thread::sleep(LINGER);
-                group.extend(jobs.try_iter().take(group_size - group.len()));
+            let group: Vec<_> = first.into_iter().chain(jobs.try_iter()).take(group_size).collect();
+            let (callers, taken) = (group.iter().filter(|job| job.is_awaited()).count(), arrivals.count());
+            let mut about = callers as u64;
+            let _ = self.run(group, jobs.try_iter(), || about += arrivals.count() - taken);
+            if callers > 1 {
+                arrivals.wait_for(taken + about - about / 10, LINGER);
             }
-            was_busy = group.len() >= BUSY;
-            let _ = self.run(group, jobs.try_iter());
         }
     }
 
@@ -73,6 +72,7 @@ impl Worker {
         &mut self,
         jobs: impl IntoIterator<Item = Box<dyn Job>>,
         waiting: impl IntoIterator<Item = Box<dyn Job>>,
+        before_answers: impl FnOnce(),
     ) -> Result<()> {
         let mut group = mem::take(&mut self.owed);
         group.extend(jobs);
@@ -84,6 +84,7 @@ impl Worker {
                 return Err(error);
             }
         };
+        before_answers();
         let (durable, others): (Vec<_>, Vec<_>) =
             group.into_iter().zip(outcomes).partition(|(job, _)| job.access() == Access::Synced);
         others.into_iter().for_each(|(job, outcome)| self.finish(job, outcome));
@@ -146,6 +147,7 @@ pub(crate) enum Lane {
 
 pub(crate) struct Thread {
     jobs: Sender<Box<dyn Job>>,
+    arrivals: Arc<Arrivals>,
     handle: JoinHandle<()>,
 }
 
@@ -170,8 +172,7 @@ impl Lane {
             Self::Driven(jobs) => drop(jobs.send(job)),
             Self::Threaded { idle, group_size, thread } => {
                 match thread.get_or_init(|| Thread::start(idle.lock().take(), *group_size)) {
-                    // A job that is dropped tells its caller that the worker has stopped.
-                    Ok(thread) => drop(thread.jobs.send(job)),
+                    Ok(thread) => thread.submit(job),
                     Err(error) => drop(job.finish(Err(error.clone()))),
                 }
             }
@@ -184,7 +185,7 @@ pub(crate) fn run_inline(shared: &Arc<Mutex<Worker>>, jobs: Vec<Box<dyn Job>>) {
     let mut worker = shared.lock();
     // An earlier debt has its task already, unless this is that task.
     let is_covered = !jobs.is_empty() && !worker.owed.is_empty();
-    if let Err(LedgerError::Stopped) = worker.run(jobs, None) {
+    if let Err(LedgerError::Stopped) = worker.run(jobs, None, || {}) {
         worker.owed.clear();
     }
     if !is_covered
@@ -202,9 +203,17 @@ pub(crate) fn run_inline(shared: &Arc<Mutex<Worker>>, jobs: Vec<Box<dyn Job>>) {
 impl Thread {
     fn start(worker: Option<Box<Worker>>, group_size: usize) -> Result<Self> {
         let worker = worker.ok_or(LedgerError::Stopped)?;
-        let (jobs, queue) = mpsc::channel();
-        let thread = thread::Builder::new().name("surecall-ledger".into());
-        Ok(Self { jobs, handle: thread.spawn(move || worker.serve(&queue, group_size))? })
+        let ((jobs, queue), arrivals) = (mpsc::channel(), Arc::<Arrivals>::default());
+        let (thread, counted) = (thread::Builder::new().name("surecall-ledger".into()), arrivals.clone());
+        Ok(Self { jobs, arrivals, handle: thread.spawn(move || worker.serve(&queue, &counted, group_size))? })
+    }
+
+    fn submit(&self, job: Box<dyn Job>) {
+        let is_awaited = job.is_awaited();
+        // A job that is dropped tells its caller that the worker has stopped.
+        if self.jobs.send(job).is_ok() && is_awaited {
+            self.arrivals.add();
+        }
     }
 }
 
@@ -212,7 +221,7 @@ impl Thread {
 impl Drop for Lane {
     fn drop(&mut self) {
         if let Self::Threaded { thread, .. } = self
-            && let Some(Ok(Thread { jobs, handle })) = thread.take()
+            && let Some(Ok(Thread { jobs, handle, .. })) = thread.take()
             && handle.thread().id() != thread::current().id()
         {
             drop(jobs);

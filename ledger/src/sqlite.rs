@@ -26,12 +26,11 @@ use crate::{
 /// All that `synchronous = FULL` would add is a sync of the log with each commit. [`Sqlite::sync`] does that
 /// afterwards, so that neither other processes nor the jobs that need no sync wait for it.
 ///
-/// `fullfsync` is what makes a sync reach the disk on macOS. The log is folded in every 16 MiB or so.
+/// `fullfsync` is what makes a sync reach the disk on macOS.
 const SETTINGS: &str = "
     PRAGMA synchronous = NORMAL;
     PRAGMA fullfsync = ON;
     PRAGMA temp_store = MEMORY;
-    PRAGMA wal_autocheckpoint = 4000;
     PRAGMA journal_size_limit = 33554432;
 ";
 
@@ -93,6 +92,7 @@ impl Sqlite {
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         db.set_prepared_statement_cache_capacity(128);
         db.execute_batch(SETTINGS)?;
+        db.pragma_update(None, "wal_autocheckpoint", wal::PAGES)?;
         Ok(Self { db, home, log: None, guard: Guard::None })
     }
 

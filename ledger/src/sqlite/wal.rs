@@ -5,8 +5,10 @@ use std::{
     io::{self, Seek, SeekFrom, Write},
 };
 
-/// What the log grows to before SQLite starts it over, with some to spare.
-const FULL_LENGTH: u64 = 17 << 20;
+/// SQLite moves the log into the database, and starts it over, once it has so many.
+pub(super) const PAGES: u32 = 2000;
+/// Each page has a header, and the commit that fills the log may go past its end.
+const FULL_LENGTH: u64 = PAGES as u64 * 4400;
 /// Several times what most commits take.
 const ROOM_A_SYNC: u64 = 24 << 10;
 /// Room is made after so many syncs. A process that has fewer would spend more on it than it saves.
