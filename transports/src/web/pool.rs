@@ -3,6 +3,7 @@
 //! hyper-util's client keeps them for any number of origins, which takes a tenth of a small call's instructions.
 
 use std::{
+    pin::pin,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -15,7 +16,7 @@ use hyper_util::{
 };
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Notify, oneshot},
+    sync::{Notify, Semaphore, oneshot},
     time::{Instant, sleep},
 };
 use tokio_util::task::AbortOnDropHandle;
@@ -25,6 +26,8 @@ use super::{Address, Response, body::Outbound, connect::Route};
 
 /// Shorter than the keep-alive of common servers: a write on a connection that is closing ends in doubt.
 const IDLE_TIME: Duration = Duration::from_millis(1500);
+/// So many connections are still made after their callers have gone. They pile up if the server takes no more.
+const SPARE_DIALS: usize = 16;
 
 pub(super) struct Pool {
     pub(super) route: Route,
@@ -32,6 +35,7 @@ pub(super) struct Pool {
     idle: Mutex<Idle>,
     /// Fires when a connection is added to `idle`.
     freed: Notify,
+    spare_dials: Semaphore,
 }
 
 pub(super) enum Failure {
@@ -58,7 +62,8 @@ impl Pool {
     pub(super) fn new(origin: &Address, is_loopback: bool) -> Result<Arc<Self>, rustls::Error> {
         let host = origin.uri.authority().and_then(|host| HeaderValue::from_str(host.as_str()).ok());
         let route = Route::new(&origin.uri, is_loopback)?;
-        Ok(Arc::new(Self { route, host, idle: Mutex::default(), freed: Notify::new() }))
+        let (idle, freed, spare_dials) = (Mutex::default(), Notify::new(), Semaphore::new(SPARE_DIALS));
+        Ok(Arc::new(Self { route, host, idle, freed, spare_dials }))
     }
 
     /// Sends `request` once. It moves to another connection only if none of it was written.
@@ -115,14 +120,10 @@ impl Pool {
         Ok(response)
     }
 
-    /// Whichever connection is there first, and whether it is new. A new one that comes too late is kept.
+    /// Whichever connection is there first, and whether it is new.
     async fn new_or_freed(self: &Arc<Self>) -> Result<(Sender, bool), BoxError> {
-        let (pool, (caller, mut made)) = (Arc::clone(self), oneshot::channel());
-        tokio::spawn(async move {
-            if let Err(Ok(unwanted @ Sender::Http1(_))) = caller.send(pool.connect().await) {
-                pool.keep(unwanted);
-            }
-        });
+        let (caller, mut made) = oneshot::channel();
+        tokio::spawn(Arc::clone(self).dial(caller));
         loop {
             let freed = self.freed.notified();
             if let Some(sender) = self.take() {
@@ -133,6 +134,21 @@ impl Pool {
                 made = &mut made => return Ok((made??, true)),
                 () = freed => {}
             }
+        }
+    }
+
+    /// Makes a connection for `caller`, or for the next one if that has gone.
+    async fn dial(self: Arc<Self>, mut caller: oneshot::Sender<Result<Sender, BoxError>>) {
+        let mut connecting = pin!(self.connect());
+        let made = tokio::select! {
+            made = &mut connecting => made,
+            () = caller.closed() => {
+                let Ok(_spare) = self.spare_dials.try_acquire() else { return };
+                connecting.await
+            }
+        };
+        if let Err(Ok(unwanted @ Sender::Http1(_))) = caller.send(made) {
+            self.keep(unwanted);
         }
     }
 
