@@ -39,8 +39,6 @@ const SHORT_STACK: usize = 128 << 10;
 const FEW_PATTERNS: usize = 16;
 const SMALL_PATTERN: usize = 32 << 10;
 const SHORT_TEXT: usize = 1 << 10;
-/// What makes our engine backtrack, though the plain one takes it.
-const BACKTRACKING: [&str; 6] = [r"\b", r"\B", "++", "*+", "?+", "}+"];
 
 /// The error says why not, and quotes no value.
 pub(super) type Checked = Result<(), String>;
@@ -161,10 +159,16 @@ impl Schema {
         let plain = options(draft).with_pattern_options(PatternOptions::regex().size_limit(SMALL_PATTERN));
         let has_quick_patterns = survey.is_light()
             && !survey.patterns.is_empty()
-            && !survey.patterns.iter().any(|pattern| BACKTRACKING.iter().any(|it| pattern.contains(it)))
+            && !survey.patterns.iter().any(|pattern| may_backtrack(pattern))
             && plain.build(&schema).is_ok();
         Ok(Compiled { validator, has_quick_patterns })
     }
+}
+
+/// Whether it has what the plain engine takes and ours backtracks for, or a flag that could hide that.
+fn may_backtrack(pattern: &str) -> bool {
+    [r"\b", r"\B", "++", "*+", "?+", "}+"].iter().any(|it| pattern.contains(it))
+        || pattern.split("(?").skip(1).any(|group| !group.starts_with([':', '<', 'P']))
 }
 
 /// JavaScript reads the dash in `[\w-.]` as itself, and our engine only if it is escaped.

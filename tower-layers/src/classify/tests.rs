@@ -69,6 +69,7 @@ fn only_small_patterns_that_never_backtrack_meet_short_texts_on_the_callers_thre
         (json!({"patternProperties": {"^(a|b)+$": true}, "additionalProperties": false}), &long_name, None),
         (json!({"pattern": "^(?!b)(a|b)+$"}), &short, None),
         (json!({"pattern": r"^(a|b)+\b"}), &short, None),
+        (json!({"pattern": "(?x)^(a|b)+ +$"}), &short, None),
         (json!({"allOf": [{"pattern": "a+b"}, {"pattern": "b+a"}]}), &json!("ab".repeat(300)), None),
         (json!({"pattern": "^(a|bc?){1,2000}$"}), &short, None),
     ];
