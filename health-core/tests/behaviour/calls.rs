@@ -58,6 +58,12 @@ fn a_change_to_a_call_reaches_none_of_its_clones() {
 }
 
 #[test]
+fn an_extension_replaces_only_the_one_of_its_type() {
+    let call = Call::close().with_extension(1_u8).with_extension("other").with_extension(2_u8);
+    assert_eq!((call.extension(), call.extension()), (Some(&2_u8), Some(&"other")));
+}
+
+#[test]
 fn the_servers_messages_reach_the_peer_and_only_some_are_signs_of_life() {
     let (sender, received) = mpsc::channel();
     let signals = Signals::to(Arc::new(move |message| sender.send(message).unwrap()));
