@@ -4,8 +4,8 @@
 mod calls;
 #[cfg(unix)]
 mod children;
-#[cfg(unix)]
 mod connections;
+#[cfg(unix)]
 mod eras;
 mod http;
 #[cfg(target_os = "linux")]
