@@ -73,8 +73,8 @@ impl Address {
     /// `None` if HTTP cannot carry the URL. A user name and password are left out.
     pub(crate) fn new(mut url: Url) -> Option<Self> {
         _ = (url.set_username(""), url.set_password(None));
-        let path = url[url::Position::BeforePath..url::Position::AfterQuery].parse().ok()?;
-        Some(Self { uri: url.as_str().parse().ok()?, path, url })
+        let uri: Uri = url.as_str().parse().ok()?;
+        Some(Self { path: uri.path_and_query()?.clone().into(), uri, url })
     }
 }
 
