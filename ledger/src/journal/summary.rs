@@ -14,7 +14,7 @@ pub(super) struct Summary {
     pub(super) last_seq: i64,
     /// The latest end, in microseconds.
     last_end: Option<i64>,
-    /// The highest id. New ones are higher, since they begin with the time.
+    /// The highest id. New ones are mostly higher, since they begin with a time that wraps every 397 days.
     last_id: Option<String>,
     /// The identities of the rows that are not past, unless they are too many.
     standing: Option<HashSet<[u8; 32]>>,
